@@ -1,0 +1,1 @@
+"""Timing, for the scripts in benchmarks/."""

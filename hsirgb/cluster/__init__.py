@@ -1,0 +1,1 @@
+"""Ray actors and the Serve application: the only package that imports ray."""

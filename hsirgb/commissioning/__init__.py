@@ -1,0 +1,1 @@
+"""Calibrating, labelling and training a site from captures."""

@@ -1,0 +1,1 @@
+"""From detections and HSI labels to one decision for each object."""

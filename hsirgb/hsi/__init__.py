@@ -1,0 +1,1 @@
+"""The hyperspectral path: ENVI files, references, PLS-DA and the line queue."""

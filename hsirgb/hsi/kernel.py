@@ -1,0 +1,217 @@
+"""The compiled scorer: raw lines to labels, reading each count once.
+
+Every inner loop runs along a line's columns, which are contiguous, so that it compiles to vector instructions.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from hsirgb.hsi.model import (
+    BACKGROUND,
+    BELT_DISTANCE,
+    BRIGHTNESS,
+    BRIGHTNESS_OF_WHITE,
+    CONTRAST_FLOOR,
+    FIRST_MATERIAL,
+    LABEL,
+    MIN_REFLECTANCE,
+    MISFIT,
+    MISFIT_AT_LIMIT,
+    MISSING,
+    NO_SIGNAL,
+    Q_LIMIT,
+    SATURATED,
+    STEPS_PER_OCTAVE,
+    Folded,
+)
+
+RUN = 32  # columns that skip the work together if all are bare, and whose spectra are pooled to judge the fit
+TINY = np.float32(1e-30)
+ZERO = np.float32(0)
+
+# Sums may be reordered, but NaN must stay NaN so that it can be caught.
+compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "arcp", "nsz"}, error_model="numpy")
+
+
+class Correction(NamedTuple):
+    """References, mending and resampling as one sparse map from counts to the model's bands."""
+
+    taps: np.ndarray  # (n, 2) model band and camera band
+    gains: np.ndarray  # (n, columns) each tap's weight times the reference's gain; 0 for a dead element
+    mends: np.ndarray  # (m, 3) model band, donor camera band and column
+    mend_gains: np.ndarray  # (m,)
+    offsets: np.ndarray  # (bands, columns) what the dark level adds up to, negated
+    saturation: np.float32
+
+
+@compiled
+def _correct(line: np.ndarray, correction: Correction, spectra: np.ndarray, peak: np.ndarray) -> None:
+    peak[:] = 0
+    for band in range(len(spectra)):
+        total, offsets = spectra[band], correction.offsets[band]
+        for column in range(len(peak)):
+            total[column] = offsets[column]
+    for tap in range(len(correction.taps)):
+        total, counts, gains = spectra[correction.taps[tap, 0]], line[correction.taps[tap, 1]], correction.gains[tap]
+        for column in range(len(peak)):
+            count = np.float32(counts[column]) if gains[column] > 0 else ZERO
+            total[column] += count * gains[column]
+            peak[column] = count if count > peak[column] else peak[column]
+    for mend in range(len(correction.mends)):
+        band, donor, column = correction.mends[mend]
+        spectra[band, column] += np.float32(line[donor, column]) * correction.mend_gains[mend]
+
+
+@compiled
+def _measure(spectra: np.ndarray, belt: np.ndarray, mean: np.ndarray, distance: np.ndarray) -> None:
+    """Each column's mean reflectance, and its mean squared distance from the bare belt."""
+    mean[:] = 0
+    distance[:] = 0
+    share = np.float32(1 / len(spectra))
+    for band in range(len(spectra)):
+        values, usual = spectra[band], belt[band]
+        for column in range(len(mean)):
+            mean[column] += values[column] * share
+            distance[column] += (values[column] - usual) * (values[column] - usual) * share
+
+
+@compiled
+def _multiply(matrix: np.ndarray, source: np.ndarray, product: np.ndarray, width: int) -> None:
+    """product = matrix @ source over `width` columns, four rows at a time, passing over the zeros of a banded matrix."""
+    for row in range(len(matrix)):
+        total, weights = product[row], matrix[row]
+        total[:width] = 0
+        for k in range(0, matrix.shape[1] - 3, 4):
+            w0, w1, w2, w3 = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+            if w0 != 0 or w1 != 0 or w2 != 0 or w3 != 0:
+                s0, s1, s2, s3 = source[k], source[k + 1], source[k + 2], source[k + 3]
+                for column in range(width):
+                    total[column] += w0 * s0[column] + w1 * s1[column] + w2 * s2[column] + w3 * s3[column]
+        for k in range(matrix.shape[1] // 4 * 4, matrix.shape[1]):
+            w0, s0 = weights[k], source[k]
+            if w0 != 0:
+                for column in range(width):
+                    total[column] += w0 * s0[column]
+
+
+@compiled
+def _energy_within(basis: np.ndarray, spectrum: np.ndarray) -> float:
+    energy = 0.0
+    for row in range(len(basis)):
+        projection = ZERO
+        for band in range(len(spectrum)):
+            projection += basis[row, band] * spectrum[band]
+        energy += projection * projection
+    return energy
+
+
+@compiled
+def _misfit(spectrum: np.ndarray, brightness: float, model: Folded, winner: int) -> np.uint8:
+    """The Q residual of a filtered spectrum against its class, relative to the limit. See `plsda.q_residuals`."""
+    energy = -_energy_within(model.baseline, spectrum)
+    for value in spectrum:
+        energy += value * value
+    residual = energy - _energy_within(model.subspaces[winner], spectrum)
+    q = residual / (energy + model.limits[CONTRAST_FLOOR] * brightness * brightness + TINY)
+    steps = STEPS_PER_OCTAVE * np.log2(max(q, TINY) / model.limits[Q_LIMIT])
+    return np.uint8(min(max(MISFIT_AT_LIMIT + np.ceil(steps), 1), 255))
+
+
+@compiled
+def _brightness_code(mean: np.ndarray, codes: np.ndarray) -> None:
+    # A float's bits are a piecewise linear logarithm of it, which is close enough here and costs nothing.
+    bits = mean.view(np.int32)
+    for column in range(len(mean)):
+        steps = (bits[column] - (127 << 23)) // ((1 << 23) // STEPS_PER_OCTAVE)
+        codes[column] = min(max(BRIGHTNESS_OF_WHITE + steps, 0), 255)
+
+
+@compiled
+def score_lines(lines: np.ndarray, correction: Correction, model: Folded, scored: np.ndarray) -> None:
+    """Fill `scored` (lines, columns, planes) from `lines` (lines, camera bands, columns)."""
+    bands, columns = correction.offsets.shape
+    polynomials, classes, room = len(model.baseline), len(model.weights), columns + RUN
+    rows = np.concatenate((model.baseline, model.weights))
+    spectra = np.empty((bands, columns), np.float32)
+    packed, filtered = np.zeros((bands, room), np.float32), np.zeros((bands, room), np.float32)
+    projections = np.empty((len(rows), room), np.float32)
+    peak, mean, distance = np.empty(columns, np.float32), np.empty(columns, np.float32), np.empty(columns, np.float32)
+    norm, best, winner = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room, np.int32)
+    member, pooled, starts = np.empty(RUN, np.float32), np.empty(bands, np.float32), np.empty(room // RUN, np.int64)
+    codes = np.empty(columns, np.uint8)
+
+    for number in range(len(lines)):
+        out = scored[number]
+        _correct(lines[number], correction, spectra, peak)
+        _measure(spectra, model.belt, mean, distance)
+        _brightness_code(mean, codes)
+
+        # Settle what needs no classifier, and note the runs that still hold an open pixel.
+        runs = 0
+        for column in range(columns):
+            if peak[column] >= correction.saturation:
+                label = SATURATED
+            elif distance[column] <= model.limits[BELT_DISTANCE]:
+                label = BACKGROUND
+            elif mean[column] >= model.limits[MIN_REFLECTANCE] and distance[column] < np.inf:
+                label = MISSING
+                if runs == 0 or column >= starts[runs - 1] + RUN:
+                    starts[runs] = column
+                    runs += 1
+            else:
+                label = NO_SIGNAL
+            out[column, LABEL], out[column, MISFIT], out[column, BRIGHTNESS] = label, 0, codes[column]
+
+        # Taking off the mean first spares float32 from subtracting two nearly equal sums of squares below.
+        for run in range(runs):
+            level = mean[starts[run] : starts[run] + RUN]
+            for band in range(bands):
+                source, target = spectra[band, starts[run] :], packed[band, run * RUN :]
+                for i in range(len(level)):
+                    target[i] = source[i] - level[i]
+        width = runs * RUN
+        _multiply(model.filter, packed, filtered, width)
+        _multiply(rows, filtered, projections, width)
+        norm[:width] = 0
+        for band in range(bands):
+            values = filtered[band]
+            for i in range(width):
+                norm[i] += values[i] * values[i]
+        for row in range(polynomials):
+            values = projections[row]
+            for i in range(width):
+                norm[i] -= values[i] * values[i]
+        for i in range(width):
+            norm[i], best[i], winner[i] = np.sqrt(max(norm[i], TINY)), -np.inf, 0
+        for candidate in range(classes):
+            values, intercept = projections[polynomials + candidate], model.intercepts[candidate]
+            for i in range(width):
+                score = values[i] + intercept * norm[i]
+                winner[i] = candidate if score > best[i] else winner[i]
+                best[i] = score if score > best[i] else best[i]
+
+        # One pixel's noise would drown its residual, so the pixels of a run that share a class share a fit.
+        for run in range(runs):
+            first, pixels, winners = run * RUN, out[starts[run] : starts[run] + RUN], winner[run * RUN :]
+            for leader in range(len(pixels)):
+                if pixels[leader, LABEL] != MISSING:
+                    continue
+                member[:] = 0
+                brightness, label = 0.0, np.uint8(model.labels[winners[leader]])
+                for i in range(leader, len(pixels)):
+                    if winners[i] == winners[leader] and pixels[i, LABEL] == MISSING:
+                        member[i], pixels[i, LABEL] = 1, label
+                        brightness += mean[starts[run] + i]
+                if label < FIRST_MATERIAL:
+                    continue
+                for band in range(bands):
+                    values, total = filtered[band, first:], ZERO
+                    for i in range(len(pixels)):
+                        total += values[i] if member[i] > 0 else ZERO
+                    pooled[band] = total
+                misfit = _misfit(pooled, brightness, model, winners[leader])
+                for i in range(leader, len(pixels)):
+                    if member[i] > 0:
+                        pixels[i, MISFIT] = misfit

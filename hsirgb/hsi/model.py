@@ -1,0 +1,71 @@
+"""A PLS-DA model folded into a few matrices, and the codes that it gives to pixels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hsirgb.site.artefacts import Card, load_artefact, save_artefact
+from hsirgb.site.settings import UNKNOWN, HsiSettings, Preprocessing
+
+# A scored pixel is three bytes.
+LABEL, MISFIT, BRIGHTNESS = range(3)
+PLANES = 3
+
+# Labels. The model's materials follow, in order.
+MISSING, BACKGROUND, NO_SIGNAL, SATURATED, FOREIGN, FIRST_MATERIAL = range(6)
+CODE_NAMES = ["MISSING", "BACKGROUND", "NO_SIGNAL", "SATURATED", UNKNOWN]
+MOST_MATERIALS = 64
+
+# Misfit and brightness are logarithmic, with this many steps to a doubling.
+STEPS_PER_OCTAVE = 16
+MISFIT_AT_LIMIT = 128  # above it, a spectrum is unlike those that its class was trained on
+BRIGHTNESS_OF_WHITE = 192
+
+
+class Folded(NamedTuple):
+    """Everything after resampling, in the form that the kernel takes. All are float32."""
+
+    filter: np.ndarray  # (bands, bands) Savitzky-Golay
+    baseline: np.ndarray  # (degree + 1, bands) orthonormal polynomials, which are projected out
+    weights: np.ndarray  # (classes, bands) from the unit spectrum to each class's score
+    intercepts: np.ndarray  # (classes,)
+    labels: np.ndarray  # (classes,) the code that each class gives to a pixel
+    subspaces: np.ndarray  # (classes, components, bands) orthonormal: where each class's spectra lie
+    belt: np.ndarray  # (bands,) the bare belt's reflectance
+    limits: np.ndarray  # the four below
+
+
+BELT_DISTANCE, MIN_REFLECTANCE, CONTRAST_FLOOR, Q_LIMIT = range(4)
+
+
+class HsiCard(Card):
+    classes: list[str]  # the materials; the belt is not one
+    wavelengths_nm: list[float]
+    preprocessing: Preprocessing
+    components: int
+    settings: HsiSettings
+
+
+@dataclass(frozen=True)
+class HsiModel:
+    card: HsiCard
+    folded: Folded
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        card, arrays = load_artefact(path, HsiCard)
+        return cls(card, Folded(**arrays))
+
+    def save(self, path: Path) -> None:
+        save_artefact(path, self.card, self.folded._asdict())
+
+    @property
+    def label_names(self) -> list[str]:
+        return CODE_NAMES + self.card.classes
+
+
+def with_rejection(scored: np.ndarray) -> np.ndarray:
+    """The labels of scored pixels (..., planes), with FOREIGN where the nearest material fits badly."""
+    return np.where(scored[..., MISFIT] > MISFIT_AT_LIMIT, np.uint8(FOREIGN), scored[..., LABEL])

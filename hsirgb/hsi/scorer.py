@@ -1,0 +1,55 @@
+"""A model bound to one camera's bands and references."""
+
+import numpy as np
+
+from hsirgb.hsi.bands import resampling
+from hsirgb.hsi.kernel import Correction, score_lines
+from hsirgb.hsi.model import PLANES, HsiModel
+from hsirgb.hsi.references import References
+
+
+class Scorer:
+    def __init__(
+        self, model: HsiModel, references: References, origin: object, shift_nm: float = 0.0, extend: bool = False
+    ) -> None:
+        """`origin` names the data in errors. `shift_nm` is added to its wavelengths."""
+        self.model = model
+        wavelengths_nm = references.wavelengths_nm + shift_nm
+        matrix = resampling(wavelengths_nm, np.array(model.card.wavelengths_nm), origin, extend)
+        self._correction = _correction(matrix, references)
+
+    def score(self, lines: np.ndarray) -> np.ndarray:
+        """(lines, bands, columns) of counts to (lines, columns, planes) of bytes."""
+        # The kernel checks no bounds.
+        if lines.shape[2] != self._correction.offsets.shape[1] or lines.shape[1] <= self._correction.taps[:, 1].max():
+            raise ValueError(f"lines of shape {lines.shape} are not from this camera")
+        # Two compiled variants serve every camera and file.
+        lines = np.ascontiguousarray(lines, np.uint16 if lines.dtype == np.uint16 else np.float32).view()
+        lines.flags.writeable = False
+        scored = np.empty((len(lines), lines.shape[2], PLANES), np.uint8)
+        score_lines(lines, self._correction, self.model.folded, scored)
+        return scored
+
+    def score_spectra(self, spectra: np.ndarray) -> np.ndarray:
+        """(n, bands) to (n, planes), with references of one column."""
+        return self.score(spectra[:, :, None])[:, 0]
+
+
+def _correction(matrix: np.ndarray, references: References) -> Correction:
+    taps = np.argwhere(matrix)
+    gains = matrix[tuple(taps.T)][:, None] * references.gain[taps[:, 1]]
+    offsets = -matrix @ (references.dark * references.gain)
+    mends, mend_gains = [], []
+    for dead, column, donor, weight in references.mends():
+        for band in np.flatnonzero(matrix[:, dead]):
+            mends.append((band, donor, column))
+            mend_gains.append(matrix[band, dead] * weight * references.gain[donor, column])
+            offsets[band, column] -= mend_gains[-1] * references.dark[donor, column]
+    return Correction(
+        np.ascontiguousarray(taps),
+        gains.astype(np.float32),
+        np.array(mends, np.int64).reshape(-1, 3),
+        np.array(mend_gains, np.float32),
+        offsets.astype(np.float32),
+        np.float32(references.saturation),
+    )

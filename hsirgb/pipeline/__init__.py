@@ -1,0 +1,1 @@
+"""The stages of one belt, joined. Nothing here knows of Ray."""

@@ -1,0 +1,39 @@
+"""Progress of long commands, on stderr: a bar on a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import Progress, TextColumn
+
+T = TypeVar("T")
+LOG_INTERVAL_S = 15.0
+
+console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[float, str], None]]:
+    """Yield `report(share_done, note)`."""
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[note]}", markup=False))
+    logged_at = time.monotonic()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=1.0, note="")
+
+        def report(share: float, note: str) -> None:
+            nonlocal logged_at
+            bar.update(task, completed=share, note=note)
+            if not console.is_terminal and time.monotonic() - logged_at > LOG_INTERVAL_S:
+                logged_at = time.monotonic()
+                console.print(f"{title}: {share:.0%} {note}")
+
+        yield report
+
+
+def tracked(items: Sequence[T], title: str) -> Iterator[T]:
+    with progress(title) as report:
+        for done, item in enumerate(items):
+            report(done / len(items), "")
+            yield item

@@ -1,0 +1,1 @@
+"""Where each camera's pixels lie on the belt."""

@@ -1,0 +1,1 @@
+"""The RGB path: Mask R-CNN, its runtimes and its training data."""

@@ -1,0 +1,89 @@
+"""The dense parts of Mask R-CNN, run by torch or compiled by OpenVINO. The steps between them are in `detector`."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor, nn
+from torchvision.models.detection import MaskRCNN
+
+from hsirgb.rgb.network import normalise, proposal_levels
+from hsirgb.site.artefacts import replacing
+
+Part = Callable[[Tensor], Sequence[Tensor]]
+
+
+class Trunk(nn.Module):
+    """Frames to each anchor's objectness and box offsets, followed by the pyramid's levels."""
+
+    def __init__(self, model: MaskRCNN) -> None:
+        super().__init__()
+        self.backbone, self.head = model.backbone, model.rpn.head
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        features = self.backbone(normalise(images))
+        objectness, offsets = (
+            torch.cat([level.permute(0, 2, 3, 1).flatten(1) for level in levels], 1)
+            for levels in self.head(list(proposal_levels(features).values()))
+        )
+        return objectness, offsets, *features.values()
+
+
+class BoxHead(nn.Module):
+    def __init__(self, model: MaskRCNN) -> None:
+        super().__init__()
+        self.head, self.predictor = model.roi_heads.box_head, model.roi_heads.box_predictor
+
+    def forward(self, regions: Tensor) -> tuple[Tensor, ...]:
+        return self.predictor(self.head(regions))
+
+
+class MaskHead(nn.Module):
+    def __init__(self, model: MaskRCNN) -> None:
+        super().__init__()
+        self.head, self.predictor = model.roi_heads.mask_head, model.roi_heads.mask_predictor
+
+    def forward(self, regions: Tensor) -> tuple[Tensor, ...]:
+        return (self.predictor(self.head(regions)),)
+
+
+def torch_part(module: nn.Module) -> Part:
+    def run(inputs: Tensor) -> list[Tensor]:
+        with torch.autocast("cuda", torch.float16, enabled=inputs.is_cuda):
+            return [output.float() for output in module(inputs)]
+
+    return run
+
+
+def openvino_part(module: nn.Module, fingerprint: str, threads: int) -> Part:
+    """Compile on first use, for each shape of input. Conversion takes seconds, so its result is kept on disk."""
+    import openvino
+
+    requests = {}
+
+    def converted(example: Tensor) -> Path:
+        shape = "x".join(map(str, example.shape[1:]))
+        release = f"{version('hsirgb')}-openvino-{version('openvino')}"
+        path = user_cache_path("hsirgb") / release / f"{fingerprint}-{type(module).__name__}-{shape}.xml"
+        if not path.exists():
+            batch = 1 if isinstance(module, Trunk) else -1
+            with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
+                model = openvino.convert_model(module, example_input=example.clone(), input=[batch, *example.shape[1:]])
+            with replacing(path) as draft:
+                openvino.save_model(model, draft, compress_to_fp16=False)
+                draft.with_suffix(".bin").replace(path.with_suffix(".bin"))
+        return path
+
+    def run(inputs: Tensor) -> list[Tensor]:
+        shape = inputs.shape[1:]
+        if shape not in requests:
+            # Pinned, every replica and Ray's own processes would crowd on the first core.
+            options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+            requests[shape] = openvino.Core().compile_model(converted(inputs), "CPU", options).create_infer_request()
+        outputs = requests[shape].infer([inputs.numpy()], share_inputs=True, share_outputs=True)
+        return [torch.from_numpy(output) for output in outputs.to_tuple()]
+
+    return run

@@ -1,0 +1,92 @@
+"""The typed form of the Hydra groups in `conf/`, whose files say what each setting does."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from hsirgb.site.artefacts import Strict
+from hsirgb.site.plant import Plant
+
+UNKNOWN = "UNKNOWN"  # the cell declines to decide
+Share = Annotated[float, Field(ge=0, le=1)]
+Holdout = Annotated[float, Field(gt=0, le=0.5)]
+
+
+class Recipe(Strict):
+    format_version: Literal[1]
+    bins: dict[str, str | None]
+
+    def bin_for(self, material: str) -> str | None:
+        return None if material == UNKNOWN else self.bins.get(material, material)
+
+
+class Preprocessing(Strict):
+    window: PositiveInt = 1
+    derivative: Literal[0, 1, 2] = 0
+    detrend: Annotated[int, Field(ge=0, le=8)] = 0
+
+    @model_validator(mode="after")
+    def _window_fits(self) -> Self:
+        if self.window % 2 == 0 or (self.derivative and self.window < 3):
+            raise ValueError(f"a Savitzky-Golay window is odd, and 3 or more for a derivative; found {self.window}")
+        return self
+
+
+class HsiSettings(Strict):
+    batch_lines: Annotated[int, Field(ge=2, le=2000)]
+    queue_rows: Annotated[int, Field(ge=100, le=20000)]
+    shift_nm: float
+    range_nm: tuple[PositiveFloat, PositiveFloat] | None
+    step_nm: PositiveFloat | None
+    preprocessing: Annotated[list[Preprocessing], Field(min_length=1)]
+    components: Annotated[list[PositiveInt], Field(min_length=1)]
+    decision: Literal["regression", "discriminant"]
+    belt: Literal["distance", "class"]
+    min_reflectance: NonNegativeFloat
+    fit_components: PositiveInt
+    confidence: Annotated[float, Field(ge=0.5, le=1)] | None
+
+
+class Network(Strict):
+    architecture: Literal["light", "resnet50_fpn"]
+    backbone: str | None
+    input_px: Annotated[int, Field(ge=64, le=2048)]
+    proposals: Annotated[int, Field(ge=1, le=1000)]
+
+
+class DetectorTraining(Strict):
+    minutes: PositiveFloat
+    epochs: PositiveFloat | None
+    pretrained: bool
+    weights: Path | None
+    frozen: Literal["nothing", "stem", "backbone"]
+    crop_px: Annotated[int, Field(ge=64, multiple_of=32)]
+    batch: Annotated[int, Field(ge=2)]
+    learning_rate: PositiveFloat
+    pasted_objects: NonNegativeInt
+    validation_share: Holdout
+    seed: NonNegativeInt
+
+
+class DetectorSettings(Strict):
+    network: Network
+    training: DetectorTraining
+    runtime: Literal["auto", "openvino", "torch"]
+    min_score: Share
+
+
+class ClusterSettings(Strict):
+    detector_replicas: Annotated[int, Field(ge=1, le=64)]
+    detector_threads: PositiveInt
+    detector_gpus: NonNegativeFloat | None
+    deadline_s: PositiveFloat
+    host: str
+
+
+class Settings(Strict):
+    plant: Plant
+    recipe: Recipe
+    hsi: HsiSettings
+    detector: DetectorSettings
+    cluster: ClusterSettings

@@ -1,0 +1,1 @@
+"""Where a belt's lines, frames and encoder counts come from."""

@@ -1,0 +1,1 @@
+"""A drawn belt, seen by two modelled cameras."""
