@@ -9,12 +9,12 @@ COARSEST = 2.5  # bands this many times wider than the model's have lost the pea
 
 
 def model_bands(wavelengths_nm: np.ndarray, range_nm: tuple[float, float] | None, step_nm: float | None) -> np.ndarray:
-    """The camera's bands within a range, binned to about `step_nm` if they are much finer."""
+    """The camera's bands within a range, binned to about `step_nm` in whole bands."""
     low, high = range_nm or (-np.inf, np.inf)
     bands = np.unique(wavelengths_nm[(wavelengths_nm >= low) & (wavelengths_nm <= high)])
-    if len(bands) > 1 and step_nm and np.median(np.diff(bands)) < 0.75 * step_nm:
-        edges = np.linspace(bands[0], bands[-1], round(np.ptp(bands) / step_nm) + 1)
-        bands = (edges[1:] + edges[:-1]) / 2
+    if len(bands) > 1 and step_nm:
+        binning = max(1, round(step_nm / np.median(np.diff(bands))))
+        bands = bands[: len(bands) // binning * binning].reshape(-1, binning).mean(axis=1)
     if len(bands) < MIN_BANDS:
         raise InputError(
             f"only {len(bands)} bands are left of {wavelengths_nm.min():g} to {wavelengths_nm.max():g} nm after "
@@ -52,4 +52,5 @@ def resampling(source_nm: np.ndarray, bands_nm: np.ndarray, origin: object, exte
     edges = np.concatenate([[-np.inf], (source[1:] + source[:-1]) / 2, [np.inf]])
     matrix = np.empty((len(bands_nm), len(source)))
     matrix[:, order] = np.diff(np.clip(edges, bands_nm[:, None] - half, bands_nm[:, None] + half)) / (2 * half)
-    return matrix
+    matrix[matrix < 0.01 * matrix.max(axis=1, keepdims=True)] = 0  # slivers left by rounded wavelengths
+    return matrix / matrix.sum(axis=1, keepdims=True)

@@ -21,6 +21,7 @@ from hsirgb.hsi.model import (
     MISFIT_AT_LIMIT,
     MISSING,
     NO_SIGNAL,
+    PLANES,
     Q_LIMIT,
     SATURATED,
     STEPS_PER_OCTAVE,
@@ -43,25 +44,47 @@ class Correction(NamedTuple):
     mends: np.ndarray  # (m, 3) model band, donor camera band and column
     mend_gains: np.ndarray  # (m,)
     offsets: np.ndarray  # (bands, columns) what the dark level adds up to, negated
+    alive: np.ndarray  # (camera bands, columns) a hot element must not pass for a glint
     saturation: np.float32
 
 
 @compiled
-def _correct(line: np.ndarray, correction: Correction, spectra: np.ndarray, peak: np.ndarray) -> None:
-    peak[:] = 0
-    for band in range(len(spectra)):
-        total, offsets = spectra[band], correction.offsets[band]
-        for column in range(len(peak)):
-            total[column] = offsets[column]
-    for tap in range(len(correction.taps)):
-        total, counts, gains = spectra[correction.taps[tap, 0]], line[correction.taps[tap, 1]], correction.gains[tap]
-        for column in range(len(peak)):
-            count = np.float32(counts[column]) if gains[column] > 0 else ZERO
-            total[column] += count * gains[column]
-            peak[column] = count if count > peak[column] else peak[column]
+def _correct(line: np.ndarray, correction: Correction, spectra: np.ndarray) -> None:
+    """Fill `spectra` with reflectance in the model's bands."""
+    taps, gains, offsets = correction.taps, correction.gains, correction.offsets
+    tap, columns = 0, line.shape[1]
+    while tap < len(taps):
+        band, source = taps[tap, 0], taps[tap, 1]
+        total = spectra[band]
+        if tap == 0 or taps[tap - 1, 0] != band:
+            for column in range(columns):
+                total[column] = offsets[band, column]
+        # Four taps at a time keep the sum in a register.
+        if tap + 3 < len(taps) and taps[tap + 3, 0] == band:
+            sources = source, taps[tap + 1, 1], taps[tap + 2, 1], taps[tap + 3, 1]
+            for column in range(columns):
+                value = total[column]
+                for k in range(4):
+                    value += np.float32(line[sources[k], column]) * gains[tap + k, column]
+                total[column] = value
+            tap += 4
+        else:
+            for column in range(columns):
+                total[column] += np.float32(line[source, column]) * gains[tap, column]
+            tap += 1
     for mend in range(len(correction.mends)):
-        band, donor, column = correction.mends[mend]
+        band, donor, column = correction.mends[mend, 0], correction.mends[mend, 1], correction.mends[mend, 2]
         spectra[band, column] += np.float32(line[donor, column]) * correction.mend_gains[mend]
+
+
+@compiled
+def _find_peaks(line: np.ndarray, alive: np.ndarray, peak: np.ndarray) -> None:
+    """Each column's highest live count. Reading in order, it also brings the line into cache at full speed."""
+    peak[:] = 0
+    for band in range(len(line)):
+        for column in range(len(peak)):
+            count, highest = line[band, column], peak[column]
+            peak[column] = count if (count > highest) & alive[band, column] else highest
 
 
 @compiled
@@ -120,12 +143,20 @@ def _misfit(spectrum: np.ndarray, brightness: float, model: Folded, winner: int)
 
 
 @compiled
-def _brightness_code(mean: np.ndarray, codes: np.ndarray) -> None:
-    # A float's bits are a piecewise linear logarithm of it, which is close enough here and costs nothing.
-    bits = mean.view(np.int32)
+def _settle(
+    peak: np.ndarray, mean: np.ndarray, distance: np.ndarray, saturation: float, limits: np.ndarray, out: np.ndarray
+) -> None:
+    """Label what needs no classifier, and leave the rest MISSING."""
+    belt_distance, min_reflectance, bits = limits[BELT_DISTANCE], limits[MIN_REFLECTANCE], mean.view(np.int32)
+    flat = out.ravel()
     for column in range(len(mean)):
-        steps = (bits[column] - (127 << 23)) // ((1 << 23) // STEPS_PER_OCTAVE)
-        codes[column] = min(max(BRIGHTNESS_OF_WHITE + steps, 0), 255)
+        label = MISSING if (mean[column] >= min_reflectance) & (distance[column] < np.inf) else NO_SIGNAL
+        label = BACKGROUND if distance[column] <= belt_distance else label
+        flat[column * PLANES + LABEL] = SATURATED if peak[column] >= saturation else label
+        flat[column * PLANES + MISFIT] = 0
+        # A float's bits are a piecewise linear logarithm of it, which is close enough here and costs nothing.
+        steps = (bits[column] - (127 << 23)) * STEPS_PER_OCTAVE >> 23
+        flat[column * PLANES + BRIGHTNESS] = min(max(BRIGHTNESS_OF_WHITE + steps, 0), 255)
 
 
 @compiled
@@ -137,32 +168,25 @@ def score_lines(lines: np.ndarray, correction: Correction, model: Folded, scored
     spectra = np.empty((bands, columns), np.float32)
     packed, filtered = np.zeros((bands, room), np.float32), np.zeros((bands, room), np.float32)
     projections = np.empty((len(rows), room), np.float32)
-    peak, mean, distance = np.empty(columns, np.float32), np.empty(columns, np.float32), np.empty(columns, np.float32)
+    peak, mean, distance = np.empty(columns, lines.dtype), np.empty(columns, np.float32), np.empty(columns, np.float32)
     norm, best, winner = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room, np.int32)
     member, pooled, starts = np.empty(RUN, np.float32), np.empty(bands, np.float32), np.empty(room // RUN, np.int64)
-    codes = np.empty(columns, np.uint8)
 
     for number in range(len(lines)):
         out = scored[number]
-        _correct(lines[number], correction, spectra, peak)
+        _find_peaks(lines[number], correction.alive, peak)
+        _correct(lines[number], correction, spectra)
         _measure(spectra, model.belt, mean, distance)
-        _brightness_code(mean, codes)
-
-        # Settle what needs no classifier, and note the runs that still hold an open pixel.
-        runs = 0
-        for column in range(columns):
-            if peak[column] >= correction.saturation:
-                label = SATURATED
-            elif distance[column] <= model.limits[BELT_DISTANCE]:
-                label = BACKGROUND
-            elif mean[column] >= model.limits[MIN_REFLECTANCE] and distance[column] < np.inf:
-                label = MISSING
-                if runs == 0 or column >= starts[runs - 1] + RUN:
-                    starts[runs] = column
-                    runs += 1
+        _settle(peak, mean, distance, correction.saturation, model.limits, out)
+        runs = column = 0
+        while column < columns:
+            if out[column, LABEL] == MISSING:
+                starts[runs] = column
+                runs, column = runs + 1, column + RUN
             else:
-                label = NO_SIGNAL
-            out[column, LABEL], out[column, MISFIT], out[column, BRIGHTNESS] = label, 0, codes[column]
+                column += 1
+        if runs == 0:
+            continue
 
         # Taking off the mean first spares float32 from subtracting two nearly equal sums of squares below.
         for run in range(runs):

@@ -21,7 +21,7 @@ class Scorer:
     def score(self, lines: np.ndarray) -> np.ndarray:
         """(lines, bands, columns) of counts to (lines, columns, planes) of bytes."""
         # The kernel checks no bounds.
-        if lines.shape[2] != self._correction.offsets.shape[1] or lines.shape[1] <= self._correction.taps[:, 1].max():
+        if lines.shape[1:] != self._correction.alive.shape:
             raise ValueError(f"lines of shape {lines.shape} are not from this camera")
         # Two compiled variants serve every camera and file.
         lines = np.ascontiguousarray(lines, np.uint16 if lines.dtype == np.uint16 else np.float32).view()
@@ -51,5 +51,6 @@ def _correction(matrix: np.ndarray, references: References) -> Correction:
         np.array(mends, np.int64).reshape(-1, 3),
         np.array(mend_gains, np.float32),
         offsets.astype(np.float32),
+        (references.gain > 0) & matrix.any(axis=0)[:, None],
         np.float32(references.saturation),
     )

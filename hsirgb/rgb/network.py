@@ -12,7 +12,7 @@ from torchvision.models.detection import MaskRCNN, MaskRCNN_ResNet50_FPN_Weights
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
-from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
+from torchvision.models.detection.mask_rcnn import MaskRCNNHeads
 from torchvision.ops import Conv2dNormActivation, MultiScaleRoIAlign
 
 from hsirgb.errors import InputError
@@ -72,7 +72,8 @@ class SharedMaskPredictor(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.classes = classes
-        self.outline = MaskRCNNPredictor(MASK_CHANNELS, MASK_CHANNELS // 2, 1)
+        # Each cell gives its four quarters, at a fraction of the cost of a transposed convolution.
+        self.outline = nn.Sequential(nn.Conv2d(MASK_CHANNELS, 4, 3, padding=1), nn.PixelShuffle(2))
 
     def forward(self, hidden: Tensor) -> Tensor:
         return self.outline(hidden).expand(-1, self.classes, -1, -1)
@@ -152,7 +153,9 @@ def freeze(model: MaskRCNN, frozen: str) -> None:
         stages = [stage for child in body.children() for stage in (child if isinstance(child, nn.Sequential) else [child])]
         for stage in [stage for stage in stages if any(True for _ in stage.parameters())][:3]:
             stage.requires_grad_(False).eval()
-        # On a CPU, the gradients of depthwise filters would cost more than all the rest together.
-        for layer in body.modules():
-            if isinstance(layer, nn.Conv2d) and layer.groups > 1:
-                layer.requires_grad_(False)
+        for layer in depthwise_layers(model):  # on a CPU their gradients are dear, and they are few weights
+            layer.requires_grad_(False)
+
+
+def depthwise_layers(model: MaskRCNN) -> list[nn.Conv2d]:
+    return [layer for layer in model.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1]

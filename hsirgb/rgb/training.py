@@ -18,7 +18,7 @@ from torchvision.models.detection.image_list import ImageList
 from hsirgb.errors import InputError
 from hsirgb.progress import console, progress
 from hsirgb.rgb.augmentation import Crops, Scene
-from hsirgb.rgb.network import build_network, freeze, load_pretrained, normalise, proposal_levels
+from hsirgb.rgb.network import build_network, depthwise_layers, freeze, load_pretrained, normalise, proposal_levels
 from hsirgb.site.artefacts import Arrays, load_artefact, save_artefact
 from hsirgb.site.settings import DetectorSettings
 
@@ -59,6 +59,11 @@ def _has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()  # elsewhere it is emulated, and slower than float32
 
 
+def _keep_in_float32(layer: torch.nn.Module) -> None:
+    forward = torch.autocast("cpu", enabled=False)(layer.forward)
+    layer.forward = lambda inputs: forward(inputs.float())
+
+
 class Trainer:
     def __init__(self, settings: DetectorSettings, classes: int, job: str, checkpoint: Path) -> None:
         self.settings, self.checkpoint, self.run = settings.training, checkpoint, Run(job=job)
@@ -67,6 +72,9 @@ class Trainer:
         self.model: MaskRCNN = build_network(settings.network, classes)
         self.model.to(self.device, memory_format=torch.channels_last)
         freeze(self.model, self.settings.frozen)
+        for layer in depthwise_layers(self.model):
+            if layer.stride != (1, 1):  # in bfloat16 a CPU takes thirty times as long over their backward pass
+                _keep_in_float32(layer)
         learning = [(name, weight) for name, weight in self.model.named_parameters() if weight.requires_grad]
         groups = [
             {"params": [w for name, w in learning if name.startswith("backbone.body") == in_body], "rate": rate}

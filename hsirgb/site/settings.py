@@ -76,6 +76,17 @@ class DetectorSettings(Strict):
     min_score: Share
 
 
+class FusionSettings(Strict):
+    sensors: Literal["both", "rgb", "hsi"]
+    features: Literal["pooled", "table7"]
+    pca_components: PositiveInt | None
+    c: Annotated[list[PositiveFloat], Field(min_length=1)]
+    gamma_factor: Annotated[list[PositiveFloat], Field(min_length=1)]
+    test_share: Holdout | None
+    augment: bool
+    min_confidence: Share
+
+
 class ClusterSettings(Strict):
     detector_replicas: Annotated[int, Field(ge=1, le=64)]
     detector_threads: PositiveInt
@@ -89,4 +100,36 @@ class Settings(Strict):
     recipe: Recipe
     hsi: HsiSettings
     detector: DetectorSettings
+    fusion: FusionSettings
     cluster: ClusterSettings
+
+    @property
+    def decision_margin_mm(self) -> float:
+        """How far the belt can move between one frame and the target that the next frame gives."""
+        belt = self.plant.belt
+        return belt.max_speed_mm_s * (1 / belt.rgb_camera.frames_per_s + self.cluster.deadline_s)
+
+    @model_validator(mode="after")
+    def _layout_can_work(self) -> Self:
+        belt = self.plant.belt
+        gap_mm, half_view_mm = belt.hsi_camera.upstream_mm, belt.rgb_camera.view_length_mm / 2
+        queue_mm = self.hsi.queue_rows * belt.row_pitch_mm
+        if queue_mm < gap_mm + half_view_mm:
+            raise ValueError(
+                f"the line queue does not reach across the RGB view: {self.hsi.queue_rows} rows of "
+                f"{belt.row_pitch_mm:g} mm hold {queue_mm:.0f} mm, but the camera gap of {gap_mm:.0f} mm and half the "
+                f"view, {half_view_mm:.0f} mm, need {gap_mm + half_view_mm:.0f} mm. Raise hsi.queue_rows or row_pitch_mm."
+            )
+        batch_mm = self.hsi.batch_lines / belt.hsi_camera.lines_per_s * belt.max_speed_mm_s
+        if batch_mm > gap_mm:
+            raise ValueError(
+                f"HSI lines would come after their RGB frames: the belt moves {batch_mm:.0f} mm during a batch of "
+                f"{self.hsi.batch_lines}, but the cameras are {gap_mm:.0f} mm apart. Lower hsi.batch_lines."
+            )
+        if belt.decision_x_mm < half_view_mm / 2 + self.decision_margin_mm:
+            raise ValueError(
+                f"decision_x_mm is {belt.decision_x_mm:g}, but must be at least "
+                f"{half_view_mm / 2 + self.decision_margin_mm:.0f}: {half_view_mm / 2:.0f} mm to see an object whole, "
+                f"and {self.decision_margin_mm:.0f} mm of travel in one frame and cluster.deadline_s"
+            )
+        return self

@@ -106,3 +106,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (header, *rows))
     write_file(path, text.getvalue())
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".txt")

@@ -1,0 +1,8 @@
+defaults:
+  - plant: prmrf
+  - recipe: default
+  - hsi: default
+  - detector: default
+  - fusion: default
+  - cluster: default
+  - _self_

@@ -1,0 +1,29 @@
+# The paper's cell: two cameras and five robots. It states no distances, so replace these with your own.
+# Millimetres. x runs downstream from the centre of the RGB frame.
+format_version: 1
+belt:
+  name: main
+  width_mm: 800
+  max_speed_mm_s: 600
+  max_object_height_mm: 100
+  row_pitch_mm: 1.333       # the belt travel that one row of the line queue stands for
+  decision_x_mm: 800        # every target is issued before its object gets here
+  encoder: {counts_per_mm: 10, modulus: 1000000}  # stamps the RGB frames; the robots read it too
+  hsi_camera:
+    columns: 640
+    lines_per_s: 450
+    upstream_mm: 800        # of the RGB camera, roughly: `calibrate` measures it
+    height_mm: 1100         # above the belt
+    saturation_count: 4095
+    encoder: {counts_per_mm: 2.5, modulus: 65536}
+  rgb_camera:
+    frames_per_s: 10
+    height_mm: 1200
+    view_length_mm: 750     # along the belt, roughly: `calibrate` measures it
+  robots:                   # the stretch of belt that each can reach
+    - {name: r1, from_x_mm: 900, to_x_mm: 1700}
+    - {name: r2, from_x_mm: 1800, to_x_mm: 2600}
+    - {name: r3, from_x_mm: 2700, to_x_mm: 3500}
+    - {name: r4, from_x_mm: 3600, to_x_mm: 4400}
+    - {name: r5, from_x_mm: 4500, to_x_mm: 5300}
+board: {dictionary: DICT_4X4_50, columns: 5, rows: 3, marker_mm: 90, gap_mm: 40}

@@ -1,0 +1,30 @@
+"""Objects as the HSI alone sees them: patches of the map that are not bare belt."""
+
+import cv2
+import numpy as np
+
+from hsirgb.hsi.model import BACKGROUND, LABEL, NO_SIGNAL
+from hsirgb.registration.patches import CELL_MM, Patch, Window
+
+MIN_AREA_MM2 = 600.0
+
+
+def disc(diameter_mm: float) -> np.ndarray:
+    side = round(diameter_mm / CELL_MM) | 1
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+
+
+def off_belt(pixels: np.ndarray) -> np.ndarray:
+    """Where something lies. A pixel without signal may as well be a dead column or the gap beside the belt."""
+    return (pixels[..., LABEL] > BACKGROUND) & (pixels[..., LABEL] != NO_SIGNAL)
+
+
+def blobs(patch: Patch, thinnest_mm: float) -> list[Patch]:
+    """The connected parts of a patch, once everything thinner than `thinnest_mm` is gone."""
+    solid = cv2.morphologyEx(patch.mask.view(np.uint8), cv2.MORPH_OPEN, disc(thinnest_mm))
+    _, numbers, stats, _ = cv2.connectedComponentsWithStats(solid)
+    return [
+        Patch(Window(patch.window.i + left, patch.window.j + top, width, height), numbers[top : top + height, left : left + width] == number)
+        for number, (left, top, width, height, area) in enumerate(stats.tolist())
+        if number and area * CELL_MM**2 >= MIN_AREA_MM2
+    ]

@@ -1,0 +1,98 @@
+"""The fusion stage: frames and HSI strips in, one decision for each object out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hsirgb.fusion.blobs import blobs, off_belt
+from hsirgb.fusion.evidence import Evidence, HsiEvidence, RgbEvidence
+from hsirgb.fusion.grasp import Grasp
+from hsirgb.fusion.judge import Judge, Verdict
+from hsirgb.fusion.tracks import Track, Tracker
+from hsirgb.hsi.model import FIRST_MATERIAL
+from hsirgb.hsi.queue import Strip
+from hsirgb.registration.calibration import Calibration
+from hsirgb.registration.patches import CELL_MM, Patch, Window, hsi_under
+from hsirgb.rgb.detections import Detections
+from hsirgb.site.settings import Settings
+
+MIN_STEADINESS = 0.25
+MIN_OWN_SHARE = 0.5  # of an outline; with less, it is a part of another object or two of them taken for one
+REMEMBERED_MM = 3000.0  # a belt that rolls back this far brings no object a second time
+SWEEP_MM = 60.0  # the travel between searches for what the detector missed
+THINNEST_MISSED_MM = 22.0  # wider than the rims that outlines leave around their objects
+
+
+@dataclass(frozen=True)
+class Decision:
+    grasp: Grasp
+    z_mm: float | None
+    verdict: Verdict
+    evidence: Evidence
+    outline: Patch
+
+
+class Fuser:
+    def __init__(self, calibration: Calibration, judge: Judge, settings: Settings) -> None:
+        self.calibration, self.judge, self.belt = calibration, judge, settings.plant.belt
+        self.tracker = Tracker(calibration, self.belt)
+        # An object is decided as its leading edge leaves the view, or sooner if the robots need it sooner.
+        self.decide_at_mm = min(calibration.view_mm[1], self.belt.decision_x_mm - settings.decision_margin_mm)
+        self._decided: list[Patch] = []
+        self._swept_at_mm = -np.inf
+
+    def step(self, position_mm: float, detections: Detections | None, strip: Strip | None, last: bool = False) -> list[Decision]:
+        """Take what the cameras saw at this belt position. After the `last` step nothing is left undecided."""
+        if detections is not None:
+            self.tracker.update(detections, position_mm)
+        if strip:
+            self.tracker.copy_hsi(strip)
+        line_mm = -np.inf if last else self.decide_at_mm - position_mm
+        due = sorted((t for t in self.tracker.tracks if t.span_mm[1] >= line_mm), key=self.tracker.steadiness, reverse=True)
+        decisions = [decision for track in due if (decision := self._close(track))]
+        if strip and (last or abs(position_mm - self._swept_at_mm) >= SWEEP_MM):
+            decisions += self._sweep(position_mm, strip, line_mm)
+        # A belt that runs backwards for long carries tracks away upstream, where no decision awaits them.
+        self.tracker.tracks = [t for t in self.tracker.tracks if t.span_mm[1] + position_mm > -REMEMBERED_MM]
+        self._decided = [p for p in self._decided if abs(p.window.i * CELL_MM + position_mm) < REMEMBERED_MM]
+        return decisions
+
+    def _close(self, track: Track) -> Decision | None:
+        self.tracker.tracks.remove(track)
+        rank = self.tracker.steadiness(track)
+        if rank < MIN_STEADINESS:
+            return None
+        outline = self.tracker.outline(track)
+        near = [t for t in self._credible() if t.views[-1].patch.window.shared_with(outline.window)]
+        own = outline.without(self._decided + [self.tracker.outline(t) for t in near if self.tracker.steadiness(t) > rank])
+        if own.area <= MIN_OWN_SHARE * outline.area:
+            return None
+        clear = own.without([self.tracker.outline(t) for t in near])
+        central = min(track.best_views, key=lambda view: abs(view.seen_x_mm))
+        rgb = RgbEvidence(track.class_scores(), central.class_scores)
+        clear = clear if clear.area > own.area / 3 else own
+        return self._decide(outline, clear, self.tracker.height_mm(track), rgb, track.strip)
+
+    def _credible(self) -> list[Track]:
+        return [track for track in self.tracker.tracks if self.tracker.steadiness(track) >= MIN_STEADINESS]
+
+    def _sweep(self, position_mm: float, strip: Strip, line_mm: float) -> list[Decision]:
+        """Decide on what the HSI shows and no outline explains, before it leaves the strip."""
+        self._swept_at_mm, half_width_mm = position_mm, self.belt.width_mm / 2
+        start_mm, end_mm = np.array(self.calibration.view_mm) - position_mm
+        window = Window.around(np.array([[start_mm, -half_width_mm], [end_mm, half_width_mm]]))
+        pixels = hsi_under(window, strip, self.calibration, self.belt.row_pitch_mm, self.tracker.typical_z_mm)
+        known = self._decided + [track.views[-1].patch for track in self._credible()]
+        found = blobs(Patch(window, off_belt(pixels)).without(known), THINNEST_MISSED_MM)
+        due = [blob for blob in found if blob.window.u_mm[-1] >= line_mm - 2 * SWEEP_MM]
+        return [self._decide(blob, blob, None, None, strip) for blob in due]
+
+    def _decide(self, outline: Patch, clear: Patch, z_mm: float | None, rgb: RgbEvidence | None, strip: Strip | None) -> Decision:
+        self._decided.append(outline)
+        hsi = None
+        if strip:
+            at_mm = self.tracker.typical_z_mm if z_mm is None else z_mm
+            pixels = hsi_under(clear.window, strip, self.calibration, self.belt.row_pitch_mm, at_mm)
+            hsi = HsiEvidence.of(pixels[clear.mask], FIRST_MATERIAL + len(self.judge.hsi_classes))
+        evidence = Evidence(outline.area * CELL_MM**2, rgb, hsi)
+        return Decision(Grasp.on(outline, clear), z_mm, self.judge.verdict(evidence), evidence, outline)

@@ -1,0 +1,39 @@
+"""Where to put a suction cup on an outline, and how the object lies."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from hsirgb.registration.patches import CELL_MM, Patch
+
+AMPLE_MM = 30.0  # further than this from any edge, nearness to the centre matters more
+
+
+@dataclass(frozen=True)
+class Grasp:
+    u_mm: float
+    y_mm: float
+    angle_deg: float  # of the long side, from x towards y, in -90..90
+    length_mm: float
+    width_mm: float
+
+    @classmethod
+    def on(cls, outline: Patch, clear: Patch) -> Self:
+        """`clear` is the part of the outline that no other object claims. The centre of a ring or a C is not on it."""
+        depth_mm = depths_mm(clear.mask)
+        rows, columns = np.nonzero(depth_mm >= min(0.9 * depth_mm.max(), AMPLE_MM))
+        points = np.column_stack([clear.window.u_mm[columns], clear.window.y_mm[rows]])
+        u_mm, y_mm = points[np.linalg.norm(points - outline.centre_mm(), axis=1).argmin()]
+
+        corners = cv2.boxPoints(cv2.minAreaRect(cv2.findNonZero(outline.mask.view(np.uint8))))
+        short, long = sorted(np.diff(corners[:3], axis=0), key=np.linalg.norm)
+        angle_deg = (np.degrees(np.arctan2(long[1], long[0])) + 90) % 180 - 90
+        length_mm, width_mm = (float(np.linalg.norm(side) + 1) * CELL_MM for side in (long, short))
+        return cls(float(u_mm), float(y_mm), float(angle_deg), length_mm, width_mm)
+
+
+def depths_mm(mask: np.ndarray) -> np.ndarray:
+    """Each cell's distance from the nearest edge."""
+    return cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)[1:-1, 1:-1] * CELL_MM

@@ -1,0 +1,44 @@
+"""Naming an object's material from whatever evidence there is."""
+
+from dataclasses import dataclass
+
+from hsirgb.fusion.evidence import Evidence
+from hsirgb.fusion.svm import FusionModel
+from hsirgb.hsi.model import FIRST_MATERIAL
+from hsirgb.site.settings import UNKNOWN
+
+MAJORITY = 0.5  # the paper's rule for the HSI alone
+
+
+@dataclass(frozen=True)
+class Verdict:
+    material: str
+    confidence: float  # in the likeliest material, even where that was too little and the answer is UNKNOWN
+    rgb_material: str  # empty where a camera had no say
+    hsi_material: str
+    sensors: str  # both, rgb or hsi
+
+
+@dataclass(frozen=True)
+class Judge:
+    rgb_classes: list[str]
+    hsi_classes: list[str]
+    model: FusionModel | None
+    min_confidence: float
+
+    def verdict(self, evidence: Evidence) -> Verdict:
+        rgb, hsi, rgb_material, hsi_material = evidence.rgb, evidence.hsi, "", ""
+        material, confidence = UNKNOWN, 0.0
+        if rgb:
+            material = rgb_material = self.rgb_classes[rgb.pooled_scores.argmax()]
+            confidence = rgb.pooled_scores.max()
+        if hsi:
+            confidence = hsi.shares[hsi.leader]
+            named = confidence > MAJORITY and hsi.misfits[hsi.leader] <= 0
+            material = hsi_material = self.hsi_classes[hsi.leader - FIRST_MATERIAL] if named else UNKNOWN
+        if hsi and self.model:
+            chances = self.model.probabilities(evidence)
+            material, confidence = self.model.card.classes[chances.argmax()], chances.max()
+        sensors = "both" if rgb and hsi else "rgb" if rgb else "hsi"
+        material = material if confidence >= self.min_confidence else UNKNOWN
+        return Verdict(material, round(float(confidence), 3), rgb_material, hsi_material, sensors)

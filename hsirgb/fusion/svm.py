@@ -1,0 +1,64 @@
+"""The trained SVM as plain arrays, so that it opens under any later scikit-learn and decides in microseconds."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import log_expit, softmax
+
+from hsirgb.fusion.evidence import FEATURES, Evidence
+from hsirgb.site.artefacts import Card, load_artefact, save_artefact
+from hsirgb.site.settings import FusionSettings
+
+
+class Svm(NamedTuple):
+    projection: np.ndarray  # (features, n) scaling and PCA, times the root of gamma
+    offset: np.ndarray  # (n,)
+    support: np.ndarray  # (vectors, n)
+    weights: np.ndarray  # (vectors, pairs of classes)
+    intercepts: np.ndarray  # (pairs,)
+
+    def margins(self, features: np.ndarray) -> np.ndarray:
+        """(objects, pairs): positive where the first class of the pair wins."""
+        points = features @ self.projection + self.offset
+        distances = np.sum(points**2, axis=1)[:, None] - 2 * points @ self.support.T + np.sum(self.support**2, axis=1)
+        return np.exp(-distances) @ self.weights + self.intercepts
+
+
+def probabilities(margins: np.ndarray, classes: int, steepness: float, temperature: float) -> np.ndarray:
+    """A class is as likely as its winning each of its duels. The two constants are fitted on objects left out."""
+    wins = np.zeros((len(margins), classes))
+    for margin, (first, second) in zip(margins.T, combinations(range(classes), 2), strict=True):
+        wins[:, first] += log_expit(steepness * margin)
+        wins[:, second] += log_expit(-steepness * margin)
+    return softmax(wins / temperature, axis=1)
+
+
+class FusionCard(Card):
+    classes: list[str]
+    rgb_classes: list[str]
+    hsi_classes: list[str]
+    steepness: float
+    temperature: float
+    settings: FusionSettings
+
+
+@dataclass(frozen=True)
+class FusionModel:
+    card: FusionCard
+    svm: Svm
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        card, arrays = load_artefact(path, FusionCard)
+        return cls(card, Svm(**arrays))
+
+    def save(self, path: Path) -> None:
+        save_artefact(path, self.card, self.svm._asdict())
+
+    def probabilities(self, evidence: Evidence) -> np.ndarray:
+        card = self.card
+        features = FEATURES[card.settings.features](evidence, len(card.rgb_classes))
+        return probabilities(self.svm.margins(features[None]), len(card.classes), card.steepness, card.temperature)[0]

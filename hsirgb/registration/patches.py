@@ -1,0 +1,104 @@
+"""Pictures laid flat on the belt, where the two cameras' pixels meet."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from hsirgb.hsi.queue import Strip
+from hsirgb.registration.calibration import Calibration
+from hsirgb.rgb.compositor import corners_of, shift, stretch, transform
+from hsirgb.rgb.images import size_of
+
+CELL_MM = 2.0
+
+
+@dataclass(frozen=True)
+class Window:
+    """A rectangle of the belt frame's grid. Cell (i, j) is centred on u = i * CELL_MM, y = j * CELL_MM.
+
+    An array over a window has a row for each j and a column for each i.
+    """
+
+    i: int
+    j: int
+    width: int
+    height: int
+
+    @classmethod
+    def around(cls, points_mm: np.ndarray, margin_mm: float = 0.0) -> Self:
+        i, j = np.floor((points_mm.min(axis=0) - margin_mm) / CELL_MM).astype(int).tolist()
+        last_i, last_j = np.ceil((points_mm.max(axis=0) + margin_mm) / CELL_MM).astype(int).tolist()
+        return cls(i, j, last_i - i + 1, last_j - j + 1)
+
+    @property
+    def from_belt(self) -> np.ndarray:
+        """The matrix from the belt frame to this window's array."""
+        return shift(-self.i, -self.j) @ stretch(1 / CELL_MM, 1 / CELL_MM)
+
+    @property
+    def u_mm(self) -> np.ndarray:
+        return (self.i + np.arange(self.width)) * CELL_MM
+
+    @property
+    def y_mm(self) -> np.ndarray:
+        return (self.j + np.arange(self.height)) * CELL_MM
+
+    def project(self, image: np.ndarray, to_belt: np.ndarray) -> np.ndarray:
+        return cv2.warpPerspective(image, self.from_belt @ to_belt, (self.width, self.height))
+
+    def shared_with(self, other: "Window") -> tuple[tuple[slice, slice], tuple[slice, slice]] | None:
+        """The cells that both hold, as an index into each one's array."""
+        left, right = max(self.i, other.i), min(self.i + self.width, other.i + other.width)
+        top, bottom = max(self.j, other.j), min(self.j + self.height, other.j + other.height)
+        if left >= right or top >= bottom:
+            return None
+        mine, theirs = ((slice(top - w.j, bottom - w.j), slice(left - w.i, right - w.i)) for w in (self, other))
+        return mine, theirs
+
+
+@dataclass(frozen=True)
+class Patch:
+    """An outline on the belt."""
+
+    window: Window
+    mask: np.ndarray  # bool
+
+    @classmethod
+    def projected(cls, cover: np.ndarray, to_belt: np.ndarray) -> Self:
+        window = Window.around(transform(to_belt, corners_of(size_of(cover))))
+        return cls(window, window.project(cover, to_belt) > 127)
+
+    @property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    def centre_mm(self) -> np.ndarray:
+        moments = cv2.moments(self.mask.view(np.uint8))
+        centre = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1)
+        return (centre + (self.window.i, self.window.j)) * CELL_MM
+
+    def overlap(self, other: "Patch") -> int:
+        shared = self.window.shared_with(other.window)
+        return int(np.count_nonzero(self.mask[shared[0]] & other.mask[shared[1]])) if shared else 0
+
+    def without(self, others: list["Patch"]) -> "Patch":
+        mask = self.mask.copy()
+        for other in others:
+            if shared := self.window.shared_with(other.window):
+                mask[shared[0]] &= ~other.mask[shared[1]]
+        return Patch(self.window, mask)
+
+
+def rgb_to_belt(calibration: Calibration, position_mm: float, z_mm: float = 0.0) -> np.ndarray:
+    """The homography from a frame taken at that belt position to the belt frame, for things at that height."""
+    return shift(-position_mm, 0) @ calibration.rgb_to_cell_at(z_mm)
+
+
+def hsi_under(window: Window, strip: Strip, calibration: Calibration, pitch_mm: float, z_mm: float = 0.0) -> np.ndarray:
+    """The strip's pixels at each cell of the window, for things at that height. Beyond the strip they are 0."""
+    columns = calibration.columns_at(window.y_mm, z_mm)
+    rows = (calibration.scan_line(columns)[0][:, None] - window.u_mm) / pitch_mm - strip.first_row
+    columns = np.repeat(columns.astype(np.float32)[:, None], window.width, axis=1)
+    return cv2.remap(strip.pixels, columns, rows.astype(np.float32), cv2.INTER_NEAREST)

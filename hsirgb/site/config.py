@@ -1,0 +1,55 @@
+"""Composing Hydra's groups, a site's own files and the command line's overrides into typed settings."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from hsirgb.errors import InputError
+from hsirgb.site.artefacts import validating
+from hsirgb.site.settings import Settings
+
+
+def shipped(group: str, name: str) -> str:
+    """The text of one of the package's config files."""
+    options = {file.name.removesuffix(".yaml"): file for file in (files("hsirgb.conf") / group).iterdir()}
+    if name not in options:
+        raise InputError(f"there is no {group} named {name}; choose from {', '.join(sorted(options))}")
+    return options[name].read_text(encoding="utf-8")
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        node = OmegaConf.to_container(OmegaConf.create(path.read_text(encoding="utf-8-sig", errors="replace")))
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(node, dict):
+        raise InputError(f"{path}: expected settings by name, found a list")
+    return {str(key): value for key, value in node.items()}
+
+
+def load_settings(own_files: dict[str, Path], overrides: Sequence[str] = ()) -> Settings:
+    """`own_files` take the place of the shipped file for their groups."""
+    for group, path in own_files.items():
+        ConfigStore.instance().store(group=group, name="site", node=_read_yaml(path))
+    chosen = [f"{group}=site" for group in own_files if not any(o.startswith(f"{group}=") for o in overrides)]
+    source = " with ".join(filter(None, [str(own_files.get("plant", "")), " ".join(overrides)])) or "the defaults"
+    try:
+        with initialize_config_module("hsirgb.conf", version_base="1.3"):
+            composed = OmegaConf.to_container(compose("config", [*chosen, *overrides]), resolve=True)
+    except (HydraException, OmegaConfBaseException) as error:
+        cause = str(error).split("Config search path")[0].split("To append to your config")[0].split("See https")[0]
+        raise InputError(f"{source}: {' '.join(cause.split())}") from None
+    if isinstance(composed, dict):
+        for group, path in own_files.items():  # first on their own, so that a complaint names the right file
+            with validating(path if not overrides else f"{path} with {' '.join(overrides)}"):
+                Settings.model_fields[group].annotation.model_validate(composed[group])  # type: ignore[union-attr]
+    with validating(source):
+        return Settings.model_validate(composed)

@@ -1,0 +1,95 @@
+"""A capture: a recording of one belt, as plain files."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import astuple, fields
+from functools import cached_property, partial
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from hsirgb.belt.lines import BatchStamps
+from hsirgb.errors import InputError
+from hsirgb.hsi.envi import Cube, open_cube
+from hsirgb.hsi.references import References, references_for
+from hsirgb.rgb.images import read_image
+from hsirgb.site.tables import Table, read_table
+from hsirgb.sources.events import EncoderSamples, Event, Frame, LinesReady
+
+CUBE, BATCHES, FRAMES, ENCODER = "hsi.hdr", "hsi_batches.csv", "rgb_frames.csv", "encoder.csv"
+BATCH_COLUMNS = [field.name for field in fields(BatchStamps)]
+FRAME_COLUMNS, ENCODER_COLUMNS = ["file", "time_s", "count"], ["time_s", "count"]
+ENCODER_CHUNK_S = 0.1
+
+
+class Capture:
+    def __init__(self, folder: Path, hsi: bool = True, rgb: bool = True) -> None:
+        """A camera that is not wanted need not have been recorded."""
+        if not (folder / ENCODER).is_file():
+            raise InputError(f"{folder} is not a capture: it has no {ENCODER}")
+        self.folder, self.name = folder.resolve(), str(folder)
+        log = _read_log(folder / ENCODER, ENCODER_COLUMNS)
+        self.encoder = EncoderSamples(_times(log, "time_s"), log.integers("count"))
+        self.batches = self._read_batches() if hsi else []
+        self.frames = self._read_frames() if rgb else []
+
+    @cached_property
+    def cube(self) -> Cube:
+        return open_cube(self.folder / CUBE)
+
+    @property
+    def duration_s(self) -> float:
+        return self.encoder.time_s - float(self.encoder.times_s[0])
+
+    def references(self, saturation: float) -> References:
+        return references_for(self.cube, saturation)
+
+    def lines(self, stamps: BatchStamps) -> np.ndarray:
+        return self.cube.read(stamps.first_line, stamps.lines)
+
+    def events(self, batch_lines: int) -> Iterator[Event]:
+        """Batches stay as they were recorded, whatever `batch_lines` is."""
+        times_s, counts = self.encoder.times_s, self.encoder.counts
+        # The samples up to each batch go out just before it, so that none of its lines is placed by guesswork.
+        moments = np.r_[np.arange(times_s[0], times_s[-1], ENCODER_CHUNK_S), [b.last_time_s for b in self.batches]]
+        cuts = np.unique(np.r_[0, np.searchsorted(times_s, moments, side="right"), len(times_s)])
+        samples = (EncoderSamples(times_s[a:b], counts[a:b]) for a, b in zip(cuts, cuts[1:], strict=False))
+        streams: list[Iterator[Event]] = [samples, map(LinesReady, self.batches), iter(self.frames)]
+        return heapq.merge(*streams, key=lambda event: event.time_s)
+
+    def _read_batches(self) -> list[BatchStamps]:
+        log = _read_log(self.folder / BATCHES, BATCH_COLUMNS)
+        columns = [(_times(log, name) if "time" in name else log.integers(name)).tolist() for name in BATCH_COLUMNS]
+        batches = [BatchStamps(*row) for row in zip(*columns, strict=True)]
+        for line, batch in zip(log.line_numbers, batches, strict=True):
+            first, count, *_ = astuple(batch)
+            if first < 0 or count < 1 or first + count > len(self.cube):
+                raise InputError(
+                    f"{log.path}, line {line}: lines {first} to {first + count - 1} are not all in {CUBE}, "
+                    f"which has {len(self.cube)}"
+                )
+        return batches
+
+    def _read_frames(self) -> list[Frame]:
+        log = _read_log(self.folder / FRAMES, FRAME_COLUMNS)
+        paths = [self.folder / PureWindowsPath(name).as_posix() for name in log.text("file")]
+        if missing := [path for path in paths if not path.is_file()]:
+            raise InputError(f"{log.path}: {len(missing)} of its {len(paths)} frames are missing, such as {missing[0]}")
+        stamps = zip(paths, _times(log, "time_s").tolist(), log.integers("count").tolist(), strict=True)
+        return [Frame(str(path), time_s, count, partial(read_image, path)) for path, time_s, count in stamps]
+
+
+def _read_log(path: Path, columns: list[str]) -> Table:
+    log = read_table(path, columns)
+    if not log.rows:
+        raise InputError(f"{path}: it has a header but no rows")
+    return log
+
+
+def _times(log: Table, column: str) -> np.ndarray:
+    times_s = log.numbers(column)
+    for row in np.flatnonzero(np.diff(times_s) < 0) + 1:
+        raise InputError(
+            f"{log.path}, line {log.line_numbers[row]}: {column} goes back from {times_s[row - 1]} to {times_s[row]}"
+        )
+    return times_s
