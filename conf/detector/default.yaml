@@ -10,7 +10,7 @@ training:
   pretrained: true        # start from published weights, which are downloaded once
   weights: null           # or from this file
   frozen: stem            # nothing, stem or backbone
-  crop_px: 256
+  crop_px: 224
   batch: 8
   learning_rate: 0.002
   pasted_objects: 4       # the most cut-outs pasted on each crop

@@ -1,5 +1,6 @@
 """COCO instance annotations, as labelling tools export them."""
 
+import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,8 +13,12 @@ from pycocotools import mask as rle_tools
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt
 
 from hsirgb.errors import InputError
+from hsirgb.rgb.compositor import Cutout
 from hsirgb.rgb.images import Size, read_image, size_of
-from hsirgb.site.artefacts import validating
+from hsirgb.site.artefacts import validating, write_file
+
+SYNTHETIC_FOLDER = "synthetic"  # its frames are composed, and prove nothing in validation
+MIN_POLYGON_PX = 20
 
 Rle = dict[str, Any]
 Id = int | str
@@ -148,3 +153,41 @@ def _locate(coco_path: Path, file_name: str) -> Path:
 def encode_mask(mask: np.ndarray) -> Rle:
     rle = rle_tools.encode(np.asfortranarray(mask.astype(np.uint8)))
     return {"size": rle["size"], "counts": rle["counts"].decode()}
+
+
+class CocoWriter:
+    """Writes outlines as polygons, which every labelling tool can edit."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.images: list[dict[str, Any]] = []
+        self.annotations: list[dict[str, Any]] = []
+
+    def add(self, file_name: str, size: Size, outlines: list[tuple[str, Cutout]]) -> None:
+        self.images.append({"id": len(self.images) + 1, "file_name": file_name, "width": size[0], "height": size[1]})
+        for name, outline in outlines:
+            mask = (outline.cover > 127).view(np.uint8)
+            contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(outline.left, outline.top))[0]
+            polygons = [cv2.approxPolyDP(c, 0.7, closed=True) for c in contours if cv2.contourArea(c) >= MIN_POLYGON_PX]
+            if polygons:
+                self.annotations.append(
+                    {
+                        "id": len(self.annotations) + 1,
+                        "image_id": len(self.images),
+                        "category_id": name,
+                        "segmentation": [(polygon.ravel() + 0.5).tolist() for polygon in polygons],
+                        "bbox": list(cv2.boundingRect(np.concatenate(polygons))),
+                        "area": cv2.countNonZero(mask),
+                        "iscrowd": 0,
+                    }
+                )
+
+    def save(self, description: str = "") -> None:
+        ids = {name: number for number, name in enumerate(sorted({a["category_id"] for a in self.annotations}), start=1)}
+        document = {
+            "info": {"description": description},
+            "categories": [{"id": number, "name": name} for name, number in ids.items()],
+            "images": self.images,
+            "annotations": [note | {"category_id": ids[note["category_id"]]} for note in self.annotations],
+        }
+        write_file(self.path, json.dumps(document, separators=(",", ":")))

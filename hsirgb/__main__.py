@@ -1,0 +1,3 @@
+from hsirgb.cli import main
+
+main()
