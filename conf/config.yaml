@@ -4,5 +4,6 @@ defaults:
   - hsi: default
   - detector: default
   - fusion: default
+  - picking: default
   - cluster: default
   - _self_

@@ -15,19 +15,19 @@ console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
 @contextmanager
-def progress(title: str) -> Iterator[Callable[[float, str], None]]:
-    """Yield `report(share_done, note)`."""
+def progress(title: str) -> Iterator[Callable[[float | None, str], None]]:
+    """Yield `report(share_done, note)`. The share is None for a job with no end."""
     columns = (*Progress.get_default_columns(), TextColumn("{task.fields[note]}", markup=False))
     logged_at = time.monotonic()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=1.0, note="")
+        task = bar.add_task(title, total=None, note="")
 
-        def report(share: float, note: str) -> None:
+        def report(share: float | None, note: str) -> None:
             nonlocal logged_at
-            bar.update(task, completed=share, note=note)
+            bar.update(task, completed=share, total=None if share is None else 1.0, note=note)
             if not console.is_terminal and time.monotonic() - logged_at > LOG_INTERVAL_S:
                 logged_at = time.monotonic()
-                console.print(f"{title}: {share:.0%} {note}")
+                console.print(f"{title}: {note}" if share is None else f"{title}: {share:.0%} {note}")
 
         yield report
 

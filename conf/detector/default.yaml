@@ -13,7 +13,7 @@ training:
   crop_px: 224
   batch: 8
   learning_rate: 0.002
-  pasted_objects: 4       # the most cut-outs pasted on each crop
+  pasted_objects: 8       # the most cut-outs pasted on each crop
   validation_share: 0.1
   seed: 0
 runtime: auto             # torch on a GPU, otherwise openvino

@@ -20,8 +20,8 @@ belt:
     frames_per_s: 10
     height_mm: 1200
     view_length_mm: 750     # along the belt, roughly: `calibrate` measures it
-  robots:                   # the stretch of belt that each can reach
-    - {name: r1, from_x_mm: 800, to_x_mm: 1400}
-    - {name: r2, from_x_mm: 1500, to_x_mm: 2100}
-    - {name: r3, from_x_mm: 2200, to_x_mm: 2800}
+  robots:                   # what each can reach, and where it drops; docs/robots.md has bins and speeds
+    - {name: r1, from_x_mm: 800, to_x_mm: 1400, chute_mm: [0, 500]}
+    - {name: r2, from_x_mm: 1500, to_x_mm: 2100, chute_mm: [0, -500]}
+    - {name: r3, from_x_mm: 2200, to_x_mm: 2800, chute_mm: [0, 500]}
 board: {dictionary: DICT_4X4_50, columns: 5, rows: 3, marker_mm: 90, gap_mm: 40}

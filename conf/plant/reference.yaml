@@ -20,10 +20,10 @@ belt:
     frames_per_s: 10
     height_mm: 1200
     view_length_mm: 750     # along the belt, roughly: `calibrate` measures it
-  robots:                   # the stretch of belt that each can reach
-    - {name: r1, from_x_mm: 1000, to_x_mm: 1600}
-    - {name: r2, from_x_mm: 1700, to_x_mm: 2300}
-    - {name: r3, from_x_mm: 2400, to_x_mm: 3000}
-    - {name: r4, from_x_mm: 3100, to_x_mm: 3700}
-    - {name: r5, from_x_mm: 3800, to_x_mm: 4400}
+  robots:                   # what each can reach, and where it drops; docs/robots.md has bins and speeds
+    - {name: r1, from_x_mm: 1000, to_x_mm: 1600, chute_mm: [0, 500]}
+    - {name: r2, from_x_mm: 1700, to_x_mm: 2300, chute_mm: [0, -500]}
+    - {name: r3, from_x_mm: 2400, to_x_mm: 3000, chute_mm: [0, 500]}
+    - {name: r4, from_x_mm: 3100, to_x_mm: 3700, chute_mm: [0, -500]}
+    - {name: r5, from_x_mm: 3800, to_x_mm: 4400, chute_mm: [0, 500]}
 board: {dictionary: DICT_4X4_50, columns: 5, rows: 3, marker_mm: 90, gap_mm: 40}

@@ -1,5 +1,9 @@
 format_version: 1
-# Each material goes to the bin of its own name, unless it is listed here. null leaves it on the belt.
-bins:
+sorting: positive         # positive picks what is wanted; negative picks everything but the product
+bins:                     # a material goes to the bin of its own name, unless listed here; null leaves it on the belt
   DARK_PP: PP
   OTHER: null
+values: {}                # what a material is worth when robots must choose; 1 unless listed
+min_confidence: 0         # a less certain object is left (positive) or rejected (negative)
+product: []               # negative sorting: the materials that stay on the belt
+reject_bin: REJECT        # negative sorting: for what has no bin of its own

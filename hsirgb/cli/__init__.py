@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hsirgb.cli import commission, examine, run
+from hsirgb.cli import commission, examine, robots, run
 from hsirgb.errors import InputError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (run, commission, examine):
+for commands in (run, commission, examine, robots):
     app.add_typer(commands.app)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hsirgb.cli.common import AsJson, CaptureFolder, Overrides, SiteFolder, open_site, show
+from hsirgb.cli.common import AsJson, CaptureFolder, Overrides, SiteFolder, open_capture, open_site, show
 
 app = typer.Typer()
 train = typer.Typer(help="Train one of the site's three models.", no_args_is_help=True)
@@ -29,9 +29,9 @@ def init(
 def calibrate(site: SiteFolder, capture: CaptureFolder, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Register the two cameras, from a capture of the marker board riding past both."""
     from hsirgb.commissioning.calibrate import calibrate
-    from hsirgb.sources.capture import Capture
 
-    show(calibrate(open_site(site, overrides), Capture(capture)), as_json)
+    opened = open_site(site, overrides)
+    show(calibrate(opened, open_capture(capture, opened)), as_json)
 
 
 @train.command()
@@ -58,7 +58,9 @@ def rgb(
     as_json: AsJson = False,
 ) -> None:
     """Train Mask R-CNN. If it is interrupted, the same command carries on from where it was."""
-    budget = [f"detector.training.{name}={n}" for name, n in (("minutes", minutes), ("epochs", epochs)) if n is not None]
+    budget = [
+        f"detector.training.{name}={n}" for name, n in (("minutes", minutes), ("epochs", epochs)) if n is not None
+    ]
     opened = open_site(site, [*(overrides or ()), *budget])
     from hsirgb.commissioning.train_rgb import train_rgb
 
@@ -78,6 +80,25 @@ def fusion(
     from hsirgb.sources.capture import Capture
 
     show(train_fusion(open_site(site, overrides), Capture(capture), objects), as_json)
+
+
+@app.command()
+def label(
+    site: SiteFolder,
+    captures: Annotated[
+        list[str], typer.Argument(metavar="CAPTURE... [KEY=VALUE]...", help="Captures in which many objects lie apart.")
+    ],
+    out: Annotated[Path, typer.Option(help="A new folder for coco.json and its frames.")],
+    synthetic: Annotated[int, typer.Option(min=0, max=10_000, help="How many frames to compose from cut-outs.")] = 500,
+    as_json: AsJson = False,
+) -> None:
+    """Annotate RGB frames from the HSI, so that `train rgb` needs no drawing. Run `calibrate` and `train hsi` first."""
+    from hsirgb.commissioning.label import label
+    from hsirgb.sources.capture import Capture
+
+    overrides = [word for word in captures if "=" in word and not Path(word).exists()]
+    opened = open_site(site, overrides)
+    show(label(opened, [Capture(Path(word)) for word in captures if word not in overrides], out, synthetic), as_json)
 
 
 @app.command()

@@ -10,16 +10,14 @@ from hsirgb.belt.lines import LinePositions
 from hsirgb.errors import InputError
 from hsirgb.hsi.queue import Strip
 from hsirgb.progress import tracked
-from hsirgb.registration.calibration import Calibration
+from hsirgb.registration.calibration import Calibration, require_measured_layout
 from hsirgb.registration.fitting import Sightings, fit_calibration
 from hsirgb.registration.markers import MIN_MARKERS, Look, best_look, corners_on_board, find_markers
 from hsirgb.registration.patches import rgb_to_belt
 from hsirgb.rgb.compositor import transform
 from hsirgb.rgb.images import size_of, write_image
-from hsirgb.site.artefacts import validating
 from hsirgb.site.folder import Site
 from hsirgb.site.plant import Belt, Board
-from hsirgb.site.settings import Settings
 from hsirgb.sources.capture import Capture
 from hsirgb.sources.events import Frame
 
@@ -35,45 +33,44 @@ def odometer_of(capture: Capture, belt: Belt) -> Odometer:
 
 
 def calibrate(site: Site, capture: Capture) -> dict[str, Any]:
+    """A camera that the capture was opened without is left at the plant's nominal place."""
     belt, board = site.settings.plant.belt, site.settings.plant.board
-    odometer = odometer_of(capture, belt)
-    if capture.cube.shape[2] != belt.hsi_camera.columns:
-        raise InputError(
-            f"{capture.cube.header_path}: has {capture.cube.shape[2]} columns; the plant's camera has {belt.hsi_camera.columns}"
-        )
-    scan = _central_band(capture, odometer, belt)
-    hsi_look, hsi = _hsi_sightings(scan, board, belt.row_pitch_mm, capture.name)
-    rgb_look, rgb, frame = _rgb_sightings(capture, odometer, board)
-    image, board_mm = frame.read(), corners_on_board(board).reshape(-1, 2)
-    calibration = fit_calibration(board_mm, rgb, hsi, size_of(image), belt, capture.name)
+    odometer, board_mm = odometer_of(capture, belt), corners_on_board(board).reshape(-1, 2)
+    hsi = rgb = image = None
+    if capture.batches:
+        scan = _central_band(capture, odometer, belt)
+        hsi_look, hsi = _hsi_sightings(scan, board, belt.row_pitch_mm, capture.name)
+    if capture.frames:
+        rgb_look, rgb, frame = _rgb_sightings(capture, odometer, board)
+        image = frame.read()
+    calibration = fit_calibration(board_mm, rgb, hsi, None if image is None else size_of(image), belt, capture.name)
     require_measured_layout(site.settings, calibration, capture.name)
 
-    position_mm = odometer.position_of(frame.count, frame.time_s)
-    overlay, mse = _overlay(image, position_mm, scan, calibration, belt.row_pitch_mm, rgb, hsi_look.inverted != rgb_look.inverted)
-    scores = calibration.scores | {
-        "normalised_mse": round(mse, 4),
-        "hsi_upstream_mm": round(-calibration.hsi_x_mm[-1], 1),
-        "view_length_mm": round(float(np.ptp(calibration.view_mm)), 1),
-    }
+    scores, pictures = calibration.scores, {}
+    if hsi and rgb and image is not None:
+        position_mm, opposite = odometer.position_of(frame.count, frame.time_s), hsi_look.inverted != rgb_look.inverted
+        overlay, mse = _overlay(image, position_mm, scan, calibration, belt.row_pitch_mm, rgb, opposite)
+        write_image(site.report("calibration.png"), overlay)
+        pictures = {"overlay": str(site.report("calibration.png"))}
+        scores = scores | {
+            "normalised_mse": round(mse, 4),
+            "hsi_upstream_mm": round(-calibration.hsi_x_mm[-1], 1),
+            "view_length_mm": round(float(np.ptp(calibration.view_mm)), 1),
+        }
     calibration.model_copy(update={"scores": scores}).save(site.path("calibration"))
-    write_image(site.report("calibration.png"), overlay)
-    return scores | {"overlay": str(site.report("calibration.png"))}
-
-
-def require_measured_layout(settings: Settings, calibration: Calibration, origin: str) -> None:
-    """The plant file's distances are rough; the layout must also work with those that were measured."""
-    if calibration.hsi_x_mm[-1] >= 0:
-        raise InputError(f"{origin}: the HSI camera lies {calibration.hsi_x_mm[-1]:.0f} mm downstream of the RGB camera")
-    measured = settings.model_dump()
-    measured["plant"]["belt"]["hsi_camera"]["upstream_mm"] = -calibration.hsi_x_mm[-1]
-    measured["plant"]["belt"]["rgb_camera"]["view_length_mm"] = float(np.ptp(calibration.view_mm))
-    with validating(f"{origin}, as measured"):
-        Settings.model_validate(measured)
+    return scores | pictures
 
 
 def _central_band(capture: Capture, odometer: Odometer, belt: Belt) -> Strip:
     """The central band as a grey picture of the belt, resampled by position so that speed does not distort it."""
-    references, placer = capture.references(belt.hsi_camera.saturation_count), LinePositions(odometer, belt.hsi_camera.encoder)
+    if capture.cube.shape[2] != belt.hsi_camera.columns:
+        raise InputError(
+            f"{capture.cube.header_path}: has {capture.cube.shape[2]} columns; the plant's camera has {belt.hsi_camera.columns}"
+        )
+    references, placer = (
+        capture.references(belt.hsi_camera.saturation_count),
+        LinePositions(odometer, belt.hsi_camera.encoder),
+    )
     positions_mm = np.concatenate([placer.place(stamps) for stamps in capture.batches])
     if not belt.row_pitch_mm * 10 < np.ptp(positions_mm) < MOST_TRAVEL_MM:
         raise InputError(
@@ -82,7 +79,9 @@ def _central_band(capture: Capture, odometer: Odometer, belt: Belt) -> Strip:
         )
     middle = slice(max(0, (len(references.gain) - BANDS_AVERAGED) // 2), (len(references.gain) + BANDS_AVERAGED) // 2)
     dark, gain = references.dark[middle], references.gain[middle]
-    lines = np.concatenate([((capture.lines(stamps)[:, middle] - dark) * gain).sum(axis=1) for stamps in capture.batches])
+    lines = np.concatenate(
+        [((capture.lines(stamps)[:, middle] - dark) * gain).sum(axis=1) for stamps in capture.batches]
+    )
     lines = np.nan_to_num(lines) / np.maximum((gain > 0).sum(axis=0), 1)
 
     order = np.argsort(positions_mm, kind="stable")
@@ -140,7 +139,13 @@ def _rgb_sightings(capture: Capture, odometer: Odometer, board: Board) -> tuple[
 
 
 def _overlay(
-    image: np.ndarray, position_mm: float, scan: Strip, calibration: Calibration, pitch_mm: float, rgb: Sightings, opposite: bool
+    image: np.ndarray,
+    position_mm: float,
+    scan: Strip,
+    calibration: Calibration,
+    pitch_mm: float,
+    rgb: Sightings,
+    opposite: bool,
 ) -> tuple[np.ndarray, float]:
     """The HSI in green over the RGB frame in magenta, grey where they agree, and their MSE over the board."""
     pixels = np.dstack(np.meshgrid(*map(np.arange, size_of(image))))

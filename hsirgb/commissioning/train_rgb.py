@@ -50,7 +50,9 @@ def train_rgb(site: Site, coco_path: Path) -> dict[str, Any]:
     job = hashlib.sha256(coco_path.read_bytes() + settings.model_dump_json(include={"network", "training"}).encode())
     trainer = Trainer(settings, len(classes), job.hexdigest(), checkpoint)
     scenes = [load_scene(frame, classes, settings.network.input_px) for frame in tracked(training, "Reading frames")]
-    weights = trainer.fit(Crops(scenes, settings.training.crop_px, settings.training.pasted_objects, settings.training.seed))
+    weights = trainer.fit(
+        Crops(scenes, settings.training.crop_px, settings.training.pasted_objects, settings.training.seed)
+    )
 
     card = DetectorCard(made_from=str(coco_path), classes=classes, network=settings.network, training=settings.training)
     detector = Detector(DetectorModel(card, weights), settings, threads=site.settings.cluster.detector_threads)
@@ -66,13 +68,21 @@ def train_rgb(site: Site, coco_path: Path) -> dict[str, Any]:
     return scores | {"report": str(site.report("detector.html"))}
 
 
-def _report(coco_path: Path, scores: dict[str, Any], run: Run, detector: Detector, frames: list[AnnotatedFrame]) -> Report:
-    report = Report("Detector training", f"{coco_path}: {scores['training_frames']} frames, {run.steps} steps in {scores['minutes']} minutes.")
+def _report(
+    coco_path: Path, scores: dict[str, Any], run: Run, detector: Detector, frames: list[AnnotatedFrame]
+) -> Report:
+    report = Report(
+        "Detector training",
+        f"{coco_path}: {scores['training_frames']} frames, {run.steps} steps in {scores['minutes']} minutes.",
+    )
     report.add(
         "Mask AP",
         f"COCO's measure, over IoU 0.5 to 0.95, on {scores['validation_frames']} frames left out of training. "
         "Objects that also appear in training frames flatter it.",
-        [{"Class": name, "Mask AP": ap} for name, ap in (scores["mask_ap_by_class"] | {"All": scores["mask_ap"]}).items()],
+        [
+            {"Class": name, "Mask AP": ap}
+            for name, ap in (scores["mask_ap_by_class"] | {"All": scores["mask_ap"]}).items()
+        ],
     )
     figure = Figure((9, 3.4), layout="constrained")
     axes = figure.subplots()

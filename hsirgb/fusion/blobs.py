@@ -24,7 +24,10 @@ def blobs(patch: Patch, thinnest_mm: float) -> list[Patch]:
     solid = cv2.morphologyEx(patch.mask.view(np.uint8), cv2.MORPH_OPEN, disc(thinnest_mm))
     _, numbers, stats, _ = cv2.connectedComponentsWithStats(solid)
     return [
-        Patch(Window(patch.window.i + left, patch.window.j + top, width, height), numbers[top : top + height, left : left + width] == number)
+        Patch(
+            Window(patch.window.i + left, patch.window.j + top, width, height),
+            numbers[top : top + height, left : left + width] == number,
+        )
         for number, (left, top, width, height, area) in enumerate(stats.tolist())
         if number and area * CELL_MM**2 >= MIN_AREA_MM2
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from hsirgb.hsi.model import (
     BACKGROUND,
     BRIGHTNESS,
+    BRIGHTNESS_OF_WHITE,
     FIRST_MATERIAL,
     LABEL,
     MISFIT,
@@ -29,7 +30,7 @@ class RgbEvidence:
 class HsiEvidence:
     counts: np.ndarray  # (labels,) cells under the outline with each label
     misfits: np.ndarray  # (labels,) their median misfit, in doublings of the limit
-    brightness: float  # the median, in doublings
+    brightness: float  # the median reflectance, in doublings of white's
 
     @classmethod
     def of(cls, pixels: np.ndarray, labels: int) -> Self | None:
@@ -40,7 +41,7 @@ class HsiEvidence:
         counts, misfits = np.bincount(seen[:, LABEL], minlength=labels), np.zeros(labels)
         for label in FIRST_MATERIAL + np.flatnonzero(counts[FIRST_MATERIAL:]):
             misfits[label] = (np.median(seen[seen[:, LABEL] == label, MISFIT]) - MISFIT_AT_LIMIT) / STEPS_PER_OCTAVE
-        return cls(counts, misfits, float(np.median(seen[:, BRIGHTNESS])) / STEPS_PER_OCTAVE)
+        return cls(counts, misfits, (float(np.median(seen[:, BRIGHTNESS])) - BRIGHTNESS_OF_WHITE) / STEPS_PER_OCTAVE)
 
     @property
     def shares(self) -> np.ndarray:
@@ -65,7 +66,12 @@ def table7_features(evidence: Evidence, rgb_classes: int) -> np.ndarray:
     scores = evidence.rgb.central_scores if evidence.rgb else np.zeros(rgb_classes)
     shares, area = evidence.hsi.shares, evidence.area_mm2
     return np.r_[
-        scores.argmax(), scores.max(), area, area * (1 - shares[BACKGROUND]), shares[FIRST_MATERIAL:], shares[BACKGROUND]
+        scores.argmax(),
+        scores.max(),
+        area,
+        area * (1 - shares[BACKGROUND]),
+        shares[FIRST_MATERIAL:],
+        shares[BACKGROUND],
     ]
 
 

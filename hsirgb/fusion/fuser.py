@@ -41,14 +41,18 @@ class Fuser:
         self._decided: list[Patch] = []
         self._swept_at_mm = -np.inf
 
-    def step(self, position_mm: float, detections: Detections | None, strip: Strip | None, last: bool = False) -> list[Decision]:
+    def step(
+        self, position_mm: float, detections: Detections | None, strip: Strip | None, last: bool = False
+    ) -> list[Decision]:
         """Take what the cameras saw at this belt position. After the `last` step nothing is left undecided."""
         if detections is not None:
             self.tracker.update(detections, position_mm)
         if strip:
             self.tracker.copy_hsi(strip)
         line_mm = -np.inf if last else self.decide_at_mm - position_mm
-        due = sorted((t for t in self.tracker.tracks if t.span_mm[1] >= line_mm), key=self.tracker.steadiness, reverse=True)
+        due = sorted(
+            (t for t in self.tracker.tracks if t.span_mm[1] >= line_mm), key=self.tracker.steadiness, reverse=True
+        )
         decisions = [decision for track in due if (decision := self._close(track))]
         if strip and (last or abs(position_mm - self._swept_at_mm) >= SWEEP_MM):
             decisions += self._sweep(position_mm, strip, line_mm)
@@ -64,7 +68,9 @@ class Fuser:
             return None
         outline = self.tracker.outline(track)
         near = [t for t in self._credible() if t.views[-1].patch.window.shared_with(outline.window)]
-        own = outline.without(self._decided + [self.tracker.outline(t) for t in near if self.tracker.steadiness(t) > rank])
+        own = outline.without(
+            self._decided + [self.tracker.outline(t) for t in near if self.tracker.steadiness(t) > rank]
+        )
         if own.area <= MIN_OWN_SHARE * outline.area:
             return None
         clear = own.without([self.tracker.outline(t) for t in near])
@@ -87,7 +93,9 @@ class Fuser:
         due = [blob for blob in found if blob.window.u_mm[-1] >= line_mm - 2 * SWEEP_MM]
         return [self._decide(blob, blob, None, None, strip) for blob in due]
 
-    def _decide(self, outline: Patch, clear: Patch, z_mm: float | None, rgb: RgbEvidence | None, strip: Strip | None) -> Decision:
+    def _decide(
+        self, outline: Patch, clear: Patch, z_mm: float | None, rgb: RgbEvidence | None, strip: Strip | None
+    ) -> Decision:
         self._decided.append(outline)
         hsi = None
         if strip:

@@ -8,6 +8,7 @@ from hsirgb.hsi.model import FIRST_MATERIAL
 from hsirgb.site.settings import UNKNOWN
 
 MAJORITY = 0.5  # the paper's rule for the HSI alone
+DARKNESS_MARGIN = 0.7
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Verdict:
 class Judge:
     rgb_classes: list[str]
     hsi_classes: list[str]
+    darkest_reflectance: float
     model: FusionModel | None
     min_confidence: float
 
@@ -34,7 +36,9 @@ class Judge:
             confidence = rgb.pooled_scores.max()
         if hsi:
             confidence = hsi.shares[hsi.leader]
-            named = confidence > MAJORITY and hsi.misfits[hsi.leader] <= 0
+            # Something black has no peaks, and would pass for foil.
+            bright = 2**hsi.brightness >= DARKNESS_MARGIN * self.darkest_reflectance
+            named = bright and confidence > MAJORITY and hsi.misfits[hsi.leader] <= 0
             material = hsi_material = self.hsi_classes[hsi.leader - FIRST_MATERIAL] if named else UNKNOWN
         if hsi and self.model:
             chances = self.model.probabilities(evidence)

@@ -113,7 +113,9 @@ class Tracker:
 
     def height_mm(self, track: Track) -> float | None:
         """From parallax: the higher an object is, the faster than the belt it seems to move."""
-        positions_mm, seen_mm = np.array([(view.position_mm, view.seen_x_mm) for view in track.views if view.whole]).reshape(-1, 2).T
+        positions_mm, seen_mm = (
+            np.array([(view.position_mm, view.seen_x_mm) for view in track.views if view.whole]).reshape(-1, 2).T
+        )
         travel_mm, moved_mm = (values[:, None] - values for values in (positions_mm, seen_mm))
         far_apart = travel_mm >= max(PARALLAX_BASE_MM, travel_mm.max(initial=0) / 2)
         if not far_apart.any():

@@ -32,7 +32,12 @@ class Examples:
 
 
 def train_svm(
-    evidence: list[Evidence], materials: list[str], rgb_classes: list[str], hsi_classes: list[str], settings: FusionSettings, origin: object
+    evidence: list[Evidence],
+    materials: list[str],
+    rgb_classes: list[str],
+    hsi_classes: list[str],
+    settings: FusionSettings,
+    origin: object,
 ) -> FusionModel:
     classes, labels, counts = np.unique(materials, return_inverse=True, return_counts=True)
     if len(classes) < 2 or counts.min() < MIN_OBJECTS:
@@ -52,7 +57,9 @@ def train_svm(
         loss, constants = _calibrate(margins, truth, len(classes))
         return loss, c, gamma_factor, constants, margins
 
-    _, c, gamma_factor, constants, margins = min((tried(*pair) for pair in product(settings.c, settings.gamma_factor)), key=lambda trial: trial[0])
+    _, c, gamma_factor, constants, margins = min(
+        (tried(*pair) for pair in product(settings.c, settings.gamma_factor)), key=lambda trial: trial[0]
+    )
     svm = _fit(training, c, gamma_factor, settings.pca_components)
     if tested.any():
         margins, truth = svm.margins(examples.features[tested & examples.real]), examples.labels[tested & examples.real]
@@ -100,9 +107,15 @@ def _fit(examples: Examples, c: float, gamma_factor: float, pca_components: int 
     svc = SVC(C=c, gamma=1.0).fit(examples.features @ projection + offset, examples.labels, examples.weights)
 
     # libsvm packs each vector's weights into one row for each other class.
-    owners, pairs = np.repeat(np.arange(len(svc.classes_)), svc.n_support_), list(combinations(range(len(svc.classes_)), 2))
+    owners, pairs = (
+        np.repeat(np.arange(len(svc.classes_)), svc.n_support_),
+        list(combinations(range(len(svc.classes_)), 2)),
+    )
     weights = np.column_stack(
-        [(owners == first) * svc.dual_coef_[second - 1] + (owners == second) * svc.dual_coef_[first] for first, second in pairs]
+        [
+            (owners == first) * svc.dual_coef_[second - 1] + (owners == second) * svc.dual_coef_[first]
+            for first, second in pairs
+        ]
     )
     sign = -1 if len(pairs) == 1 else 1  # scikit-learn turns a two-class model round
     return Svm(projection, offset, svc.support_vectors_, sign * weights, sign * svc.intercept_)

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,8 +39,8 @@ class Cube:
         lines = stored.transpose(axes)[first : None if count is None else first + count]
         return np.ascontiguousarray(lines, self.dtype.newbyteorder("="))
 
-    def batches(self, lines: int) -> Iterator[np.ndarray]:
-        return (self.read(first, lines) for first in range(0, len(self), lines))
+    def lines_within(self, most_bytes: int) -> int:
+        return max(1, most_bytes // (self.shape[1] * self.shape[2] * self.dtype.itemsize))
 
     def require_wavelengths(self) -> np.ndarray:
         if self.wavelengths_nm is None:

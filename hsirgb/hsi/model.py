@@ -35,6 +35,7 @@ class Folded(NamedTuple):
     subspaces: np.ndarray  # (classes, components, bands) orthonormal: where each class's spectra lie
     belt: np.ndarray  # (bands,) the bare belt's reflectance
     limits: np.ndarray  # the four below
+    rotations: np.ndarray  # (bands, components) from the unit spectrum to its PLS scores, for plots
 
 
 BELT_DISTANCE, MIN_REFLECTANCE, CONTRAST_FLOOR, Q_LIMIT = range(4)
@@ -45,6 +46,7 @@ class HsiCard(Card):
     wavelengths_nm: list[float]
     preprocessing: Preprocessing
     components: int
+    darkest_reflectance: float  # of the objects that it was trained on
     settings: HsiSettings
 
 

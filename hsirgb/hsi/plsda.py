@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import median
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression
@@ -26,7 +27,9 @@ CONTRAST_FLOOR_SHARE = 0.1  # of the median spectrum's contrast
 class PlsDa:
     """Preprocessing, PLS on one-hot classes (which centres the spectra), and a linear decision on its scores."""
 
-    def __init__(self, recipe: Preprocessing, decision: str, spectra: np.ndarray, labels: np.ndarray, most: int) -> None:
+    def __init__(
+        self, recipe: Preprocessing, decision: str, spectra: np.ndarray, labels: np.ndarray, most: int
+    ) -> None:
         self.classes, self.numbers = np.unique(labels, return_inverse=True)
         self.decision, self.one_hot = decision, np.eye(len(self.classes))[self.numbers]
         self.shape = SpectrumShape(recipe).fit(spectra)
@@ -87,17 +90,33 @@ def train_plsda(spectra: Spectra, settings: HsiSettings, origin: object) -> Trai
     materials = [name for name in estimator.classes.tolist() if name != BELT]
     codes = [BACKGROUND if name == BELT else FIRST_MATERIAL + materials.index(name) for name in estimator.classes]
     limits = [belt_distance, settings.min_reflectance, contrast_floor, q_limit]
-    parts = (estimator.shape.filter_, estimator.shape.baseline_, *estimator.linear_form(), codes, subspaces, belt, limits)
+    parts = (
+        estimator.shape.filter_,
+        estimator.shape.baseline_,
+        *estimator.linear_form(),
+        codes,
+        subspaces,
+        belt,
+        limits,
+        estimator.pls.x_rotations_,
+    )
+    on_objects = spectra.labels != BELT
+    levels = median(
+        spectra.values[on_objects].mean(axis=1),
+        spectra.objects[on_objects] + 1,
+        np.unique(spectra.objects[on_objects]) + 1,
+    )
     card = HsiCard(
         made_from=str(origin),
         classes=materials,
         wavelengths_nm=bands_nm.tolist(),
         preprocessing=recipe,
         components=estimator.components,
+        darkest_reflectance=np.quantile(levels, 0.02),
         settings=settings,
         scores={
             "spectra": len(spectra.values),
-            "objects": len(np.unique(spectra.objects[spectra.labels != BELT])),
+            "objects": len(levels),
             "cross_validated_f1": confusion.mean("f1"),
             "by_class": confusion.by_class(),
         },

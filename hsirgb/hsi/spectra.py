@@ -30,14 +30,18 @@ class Spectra:
     pooled: int = 1  # how many of them the kernel would judge together
 
 
+def wavelength_of(title: str) -> float | None:
+    number = parse_number(title.lower().removesuffix("nm"))
+    return number if number > 0 else None
+
+
 def read_spectra(path: Path) -> tuple[Table, np.ndarray, np.ndarray]:
     """A table with a row for each spectrum, its wavelengths (the numeric column names), and its values."""
     table = read_table(path)
-    named = {title: parse_number(title.lower().removesuffix("nm")) for title in table.header}
-    titles = [title for title in table.header if named[title] > 0]
+    titles = [title for title in table.header if wavelength_of(title)]
     if len(titles) < 2 or not table.rows:
         raise InputError(f"{path}: expected a row for each spectrum, under columns named by wavelength")
-    wavelengths_nm = as_nanometres(np.array([named[title] for title in titles]))
+    wavelengths_nm = as_nanometres(np.array([wavelength_of(title) for title in titles]))
     return table, wavelengths_nm, np.column_stack([table.numbers(title) for title in titles])
 
 

@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from hsirgb.errors import InputError
 from hsirgb.fusion.judge import Judge
 from hsirgb.fusion.svm import FusionModel
 from hsirgb.hsi.model import HsiModel
-from hsirgb.registration.calibration import Calibration
+from hsirgb.registration.calibration import Calibration, require_measured_layout
+from hsirgb.rgb.images import size_of
 from hsirgb.rgb.model import DetectorModel
 from hsirgb.site.folder import Site
 from hsirgb.site.settings import Settings
+from hsirgb.sources.events import Frame
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,26 @@ class Cell:
     judge: Judge
 
     @classmethod
-    def load(cls, site: Site, with_svm: bool = True) -> Self:
-        fusion = site.settings.fusion
-        calibration = Calibration.load(site.need("calibration"))
-        hsi = HsiModel.load(site.need("hsi")) if fusion.sensors != "rgb" else None
-        detector = DetectorModel.load(site.need("detector")) if fusion.sensors != "hsi" else None
-        svm = FusionModel.load(site.need("fusion")) if with_svm and fusion.sensors == "both" else None
-        judge = Judge(detector.card.classes if detector else [], hsi.card.classes if hsi else [], svm, fusion.min_confidence)
+    def load(cls, site: Site, with_svm: bool = True, sensors: str | None = None) -> Self:
+        """It reads only the artefacts that the cell's sensors need."""
+        fusion, calibration = site.settings.fusion, Calibration.load(site.need("calibration"))
+        if calibration.sensors not in ("both", fusion.sensors):
+            raise InputError(
+                f"{site.path('calibration')} is of the {calibration.sensors.upper()} camera alone; "
+                f"add fusion={calibration.sensors}_only, or calibrate with both cameras"
+            )
+        require_measured_layout(site.settings, calibration, site.path("calibration"))
+        sensors = sensors or fusion.sensors
+        hsi = HsiModel.load(site.need("hsi")) if sensors != "rgb" else None
+        detector = DetectorModel.load(site.need("detector")) if sensors != "hsi" else None
+        svm = FusionModel.load(site.need("fusion")) if with_svm and sensors == "both" else None
+        judge = Judge(
+            detector.card.classes if detector else [],
+            hsi.card.classes if hsi else [],
+            hsi.card.darkest_reflectance if hsi else 0.0,
+            svm,
+            fusion.min_confidence,
+        )
         if svm and (svm.card.rgb_classes, svm.card.hsi_classes) != (judge.rgb_classes, judge.hsi_classes):
             raise InputError(
                 f"{site.path('fusion')} was trained on RGB classes {svm.card.rgb_classes} and HSI classes "
@@ -36,3 +53,11 @@ class Cell:
                 "run `hsirgb train fusion` again"
             )
         return cls(site.settings, calibration, hsi, detector, judge)
+
+    def read(self, frame: Frame) -> np.ndarray:
+        image = frame.read()
+        if size_of(image) != self.calibration.rgb_size:
+            raise InputError(
+                f"{frame.name}: the frame is {size_of(image)} pixels; the site is calibrated for {self.calibration.rgb_size}"
+            )
+        return image

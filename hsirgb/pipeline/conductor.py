@@ -9,10 +9,9 @@ import numpy as np
 
 from hsirgb.belt.encoders import BeltState, Odometer
 from hsirgb.belt.lines import BatchStamps, LinePositions
-from hsirgb.errors import InputError
 from hsirgb.pipeline.cell import Cell
 from hsirgb.pipeline.stages import Stages
-from hsirgb.rgb.images import shrink, size_of
+from hsirgb.rgb.images import shrink
 from hsirgb.sources.events import EncoderSamples, Frame, LinesReady, Source
 
 NEW_VIEW_MM = 10.0  # a frame after less travel than this shows nothing new
@@ -44,7 +43,11 @@ class Conductor:
 
     def __init__(self, cell: Cell, source: Source, stages: Stages, real_time: bool) -> None:
         self.cell, self.source, self.stages, self.real_time = cell, source, stages, real_time
-        self.calls, self.belt, self.deadline_s = stages.calls, cell.settings.plant.belt, cell.settings.cluster.deadline_s
+        self.calls, self.belt, self.deadline_s = (
+            stages.calls,
+            cell.settings.plant.belt,
+            cell.settings.cluster.deadline_s,
+        )
         self.odometer = Odometer(self.belt.encoder)
         self.line_positions = LinePositions(self.odometer, self.belt.hsi_camera.encoder)
         self._report, self._stopping = RunReport(), False
@@ -126,12 +129,11 @@ class Conductor:
         elif self._is_late(frame.time_s):
             tally.dropped += 1
         else:
-            image = frame.read()
-            if size_of(image) != size:
-                raise InputError(f"{frame.name}: the frame is {size_of(image)} pixels; the site is calibrated for {size}")
             assert self.cell.detector is not None
             replica = self.stages.detectors[tally.scored % len(self.stages.detectors)]
-            detections = self.calls.submit(replica, "detect", shrink(image, self.cell.detector.input_size(size)), size)
+            detections = self.calls.submit(
+                replica, "detect", shrink(self.cell.read(frame), self.cell.detector.input_size(size)), size
+            )
             self._step(BeltState(frame.time_s, position_mm, self.odometer.state().speed_mm_s), detections)
             tally.scored, self._framed_at_mm = tally.scored + 1, position_mm
 
@@ -141,7 +143,9 @@ class Conductor:
             # What is now at x passed under the HSI camera when the belt was that much less far on.
             scanned_mm = [state.position_mm - x_mm + calibration.hsi_x_mm[-1] for x_mm in calibration.view_mm[::-1]]
             strip = self.calls.submit(self.stages.queue, "strip", *scanned_mm)
-        self._steps.append((self.calls.submit(self.stages.fuser, "step", state.position_mm, detections, strip, last), state))
+        self._steps.append(
+            (self.calls.submit(self.stages.fuser, "step", state.position_mm, detections, strip, last), state)
+        )
         self._stepped_at_mm = state.position_mm
 
     def _collect(self, until_s: float) -> None:

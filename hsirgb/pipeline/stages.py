@@ -1,4 +1,7 @@
-"""A belt's stages as plain objects. They run in this process, or each in a Ray actor, behind the same calls."""
+"""A belt's stages as plain objects. They run in this process, or each in a Ray actor, behind the same calls.
+
+Each stage imports its own heavy libraries as it is made, so that no other process pays for them.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +11,6 @@ import numpy as np
 
 from hsirgb.belt.lines import BatchStamps
 from hsirgb.errors import InputError
-from hsirgb.fusion.fuser import Fuser
 from hsirgb.hsi.queue import LineQueue
 from hsirgb.pipeline.cell import Cell
 from hsirgb.sources.events import Source
@@ -18,12 +20,14 @@ class LineScorer:
     """Reads its own camera: raw lines are too heavy to send anywhere."""
 
     def __init__(self, cell: Cell, source: Source) -> None:
-        from hsirgb.hsi.scorer import Scorer  # numba loads only where lines are scored
+        from hsirgb.hsi.scorer import Scorer
 
         assert cell.hsi is not None
         references = source.references(cell.settings.plant.belt.hsi_camera.saturation_count)
         if (columns := references.gain.shape[1]) != cell.calibration.hsi_columns:
-            raise InputError(f"{source.name}: its lines have {columns} columns; the site is calibrated for {cell.calibration.hsi_columns}")
+            raise InputError(
+                f"{source.name}: its lines have {columns} columns; the site is calibrated for {cell.calibration.hsi_columns}"
+            )
         self.source, self.scorer = source, Scorer(cell.hsi, references, source.name, cell.settings.hsi.shift_nm)
         self.scorer.score(np.zeros((1, *references.gain.shape), np.uint16))  # compiles the kernel
 
@@ -36,7 +40,7 @@ def make_queue(cell: Cell) -> LineQueue:
 
 
 def make_detector(cell: Cell, threads: int) -> Any:
-    from hsirgb.rgb.detector import Detector  # torch loads only in the detector's own process
+    from hsirgb.rgb.detector import Detector
 
     assert cell.detector is not None
     detector = Detector(cell.detector, cell.settings.detector, threads)
@@ -44,8 +48,16 @@ def make_detector(cell: Cell, threads: int) -> Any:
     return detector
 
 
-def make_fuser(cell: Cell) -> Fuser:
+def make_fuser(cell: Cell) -> Any:
+    from hsirgb.fusion.fuser import Fuser
+
     return Fuser(cell.calibration, cell.judge, cell.settings)
+
+
+def make_ledger(*arguments: Any) -> Any:
+    from hsirgb.picking.ledger import Ledger
+
+    return Ledger(*arguments)
 
 
 class Calls(Protocol):

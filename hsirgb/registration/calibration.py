@@ -6,18 +6,21 @@ and z up. The belt frame moves with the belt: a point's `u` is its x less the be
 
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
+from hsirgb.errors import InputError
 from hsirgb.rgb.compositor import corners_of, transform
 from hsirgb.site.artefacts import Card, validating, write_file
+from hsirgb.site.settings import Settings
 
 Row = tuple[float, float, float]
 
 
 class Calibration(Card):
+    sensors: Literal["both", "rgb", "hsi"] = "both"  # those that were measured
     rgb_size: tuple[PositiveInt, PositiveInt]
     rgb_to_cell: tuple[Row, Row, Row]  # the homography from pixel centres to the belt's surface
     rgb_foot_mm: tuple[float, float]  # the point straight under the camera
@@ -60,6 +63,19 @@ class Calibration(Card):
         seen_mm = self.scan_line(columns, z_mm)[1]
         order = np.argsort(seen_mm)
         return np.interp(y_mm, seen_mm[order], columns[order])
+
+
+def require_measured_layout(settings: Settings, calibration: Calibration, origin: object) -> None:
+    """The plant file's distances are rough; the layout must also work with those that were measured."""
+    if calibration.hsi_x_mm[-1] >= 0:
+        raise InputError(
+            f"{origin}: the HSI camera lies {calibration.hsi_x_mm[-1]:.0f} mm downstream of the RGB camera"
+        )
+    measured = settings.model_dump()
+    measured["plant"]["belt"]["hsi_camera"]["upstream_mm"] = -calibration.hsi_x_mm[-1]
+    measured["plant"]["belt"]["rgb_camera"]["view_length_mm"] = float(np.ptp(calibration.view_mm))
+    with validating(f"{origin}, as measured"):
+        Settings.model_validate(measured)
 
 
 def scaled_columns(columns: np.ndarray, count: int) -> np.ndarray:

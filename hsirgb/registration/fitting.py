@@ -8,7 +8,7 @@ import numpy as np
 
 from hsirgb.errors import InputError
 from hsirgb.registration.calibration import Calibration, scaled_columns
-from hsirgb.rgb.compositor import shift, transform, turn
+from hsirgb.rgb.compositor import shift, stretch, transform, turn
 from hsirgb.rgb.images import Size
 from hsirgb.site.plant import Belt
 
@@ -30,32 +30,66 @@ class Sightings:
         return Sightings(self.corners[kept], self.pixels[kept], self.positions_mm[kept])
 
 
-def fit_calibration(board_mm: np.ndarray, rgb: Sightings, hsi: Sightings, size: Size, belt: Belt, origin: str) -> Calibration:
+def fit_calibration(
+    board_mm: np.ndarray, rgb: Sightings | None, hsi: Sightings | None, size: Size | None, belt: Belt, origin: str
+) -> Calibration:
     """`board_mm` is (corners, 2) on the board. A fit that cannot be trusted is refused."""
-    rgb_to_cell, on_belt = _fit_rgb(board_mm, rgb, size, origin)
-    # A corner's x when a line crossed it is where it lies on the belt, plus how far the belt had come.
-    across, columns = scaled_columns(hsi.pixels[:, 0], belt.hsi_camera.columns), belt.hsi_camera.columns
-    crossed = on_belt[hsi.corners] + np.outer(hsi.positions_mm, (1, 0))
+    if rgb and size:
+        rgb_to_cell, on_belt = _fit_rgb(board_mm, rgb, size, origin)
+    else:  # one nominal pixel, as long as the view
+        assert hsi is not None
+        size, rgb_to_cell = (1, 1), stretch(belt.rgb_camera.view_length_mm, belt.width_mm)
+        on_belt = _placed_by_hsi(board_mm, hsi, belt)
+    line_x_mm, line_y_mm = [-belt.hsi_camera.upstream_mm], [belt.width_mm / 2, 0.0]
+    if hsi:
+        # A corner's x when a line crossed it is where it lies on the belt, plus how far the belt had come.
+        across, crossed = scaled_columns(hsi.pixels[:, 0], belt.hsi_camera.columns), _in_cell(on_belt, hsi)
+        line_x_mm = np.polyfit(across, crossed[:, 0], 1).tolist()
+        # Curvature is fitted only where the board spans enough of the line to show it.
+        line_y_mm = np.polyfit(across, crossed[:, 1], 2 if np.ptp(across) > 1 else 1).tolist()
     calibration = Calibration(
         made_from=origin,
+        sensors="both" if rgb and hsi else "rgb" if rgb else "hsi",
         rgb_size=size,
         rgb_to_cell=rgb_to_cell.tolist(),
         rgb_foot_mm=_camera_foot(rgb_to_cell, belt.rgb_camera.height_mm),
         rgb_height_mm=belt.rgb_camera.height_mm,
-        hsi_columns=columns,
-        hsi_x_mm=np.polyfit(across, crossed[:, 0], 1).tolist(),
-        # Curvature is fitted only where the board spans enough of the line to show it.
-        hsi_y_mm=np.polyfit(across, crossed[:, 1], 2 if np.ptp(across) > 1 else 1).tolist(),
+        hsi_columns=belt.hsi_camera.columns,
+        hsi_x_mm=line_x_mm,
+        hsi_y_mm=line_y_mm,
         hsi_height_mm=belt.hsi_camera.height_mm,
     )
-    scores = _reprojection(calibration, rgb, hsi)
+    if rgb and hsi:
+        scores = _reprojection(calibration, rgb, hsi)
+    else:
+        seen = rgb or hsi
+        assert seen is not None
+        fitted = (
+            transform(rgb_to_cell, seen.pixels) if rgb else np.column_stack(calibration.scan_line(seen.pixels[:, 0]))
+        )
+        scores = {
+            "reprojection_error_mm": round(float(np.linalg.norm(fitted - _in_cell(on_belt, seen), axis=1).mean()), 3)
+        }
     if not scores["reprojection_error_mm"] <= MOST_ERROR_MM:
         raise InputError(
-            f"{origin}: the cameras' corners miss each other by {scores['reprojection_error_mm']:.1f} mm "
-            f"({scores['reprojection_error_px']:.1f} px) on average, and {MOST_ERROR_MM} mm is the limit. "
+            f"{origin}: the fit misses the board's corners by {scores['reprojection_error_mm']:.1f} mm "
+            f"on average, and {MOST_ERROR_MM} mm is the limit. "
             "Lay the board flat, keep it from slipping, and record it again."
         )
     return calibration.model_copy(update={"scores": scores})
+
+
+def _in_cell(on_belt: np.ndarray, seen: Sightings) -> np.ndarray:
+    return on_belt[seen.corners] + np.outer(seen.positions_mm, (1, 0))
+
+
+def _placed_by_hsi(board_mm: np.ndarray, hsi: Sightings, belt: Belt) -> np.ndarray:
+    """With no RGB camera, the origin lies `upstream_mm` downstream of the scan line's middle."""
+    corners = np.column_stack([board_mm[hsi.corners], np.ones(len(hsi.corners))])
+    heading = np.linalg.lstsq(corners, -hsi.positions_mm)[0]
+    on_belt = transform(turn(-np.degrees(np.arctan2(heading[1], heading[0]))), board_mm)
+    middle_mm = np.polyfit(scaled_columns(hsi.pixels[:, 0], belt.hsi_camera.columns), _in_cell(on_belt, hsi), 1)[-1]
+    return on_belt - middle_mm - (belt.hsi_camera.upstream_mm, 0)
 
 
 def _fit_rgb(board_mm: np.ndarray, rgb: Sightings, size: Size, origin: str) -> tuple[np.ndarray, np.ndarray]:
@@ -79,8 +113,7 @@ def _fit_rgb(board_mm: np.ndarray, rgb: Sightings, size: Size, origin: str) -> t
             "Check the plant's counts_per_mm, and the board's marker_mm and gap_mm."
         )
     on_belt = transform(turn(-np.degrees(np.arctan2(heading[1], heading[0]))), board_mm) - (reference_mm, 0)
-    seen_at = on_belt[rgb.corners] + np.outer(rgb.positions_mm, (1, 0))
-    to_plane = cv2.findHomography(rgb.pixels, seen_at, cv2.RANSAC, STRAY_MM)[0]
+    to_plane = cv2.findHomography(rgb.pixels, _in_cell(on_belt, rgb), cv2.RANSAC, STRAY_MM)[0]
     centre_mm = transform(to_plane, (np.array(size) - 1) / 2)
     return shift(*-centre_mm) @ to_plane, on_belt - centre_mm
 

@@ -129,7 +129,9 @@ def _outline(path: Path, note: _Annotation, image: _Image) -> Rle | None:
     if isinstance(drawn, _RunLengths):
         runs_fit = isinstance(drawn.counts, str) or sum(drawn.counts) == image.height * image.width
         if list(drawn.size) != shape or not runs_fit:
-            raise InputError(f"{path}: a mask of {image.file_name} does not cover its {image.width} x {image.height} px")
+            raise InputError(
+                f"{path}: a mask of {image.file_name} does not cover its {image.width} x {image.height} px"
+            )
         rle = {"size": shape, "counts": drawn.counts}
         rle = rle if isinstance(drawn.counts, str) else rle_tools.frPyObjects(rle, *shape)
     else:
@@ -167,7 +169,9 @@ class CocoWriter:
         self.images.append({"id": len(self.images) + 1, "file_name": file_name, "width": size[0], "height": size[1]})
         for name, outline in outlines:
             mask = (outline.cover > 127).view(np.uint8)
-            contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(outline.left, outline.top))[0]
+            contours = cv2.findContours(
+                mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(outline.left, outline.top)
+            )[0]
             polygons = [cv2.approxPolyDP(c, 0.7, closed=True) for c in contours if cv2.contourArea(c) >= MIN_POLYGON_PX]
             if polygons:
                 self.annotations.append(
@@ -183,7 +187,9 @@ class CocoWriter:
                 )
 
     def save(self, description: str = "") -> None:
-        ids = {name: number for number, name in enumerate(sorted({a["category_id"] for a in self.annotations}), start=1)}
+        ids = {
+            name: number for number, name in enumerate(sorted({a["category_id"] for a in self.annotations}), start=1)
+        }
         document = {
             "info": {"description": description},
             "categories": [{"id": number, "name": name} for name, number in ids.items()],

@@ -51,6 +51,11 @@ class Cutout:
     def centre(self) -> np.ndarray:
         return np.array([self.left, self.top]) + (np.array(size_of(self.cover)) - 1) / 2
 
+    def mask_in(self, size: Size) -> np.ndarray:
+        mask = np.zeros(size[::-1], bool)
+        mask[self.window] = self.cover > 127
+        return mask
+
     def lifted_from(self, image: np.ndarray) -> Self:
         return replace(self, pixels=image[self.window].copy())
 

@@ -19,9 +19,7 @@ RESULT_FLOOR = 0.05  # COCO's convention: weak guesses can only add to AP
 Result = dict[str, Any]
 
 
-def coco_results(
-    detect: Callable[..., Detections], classes: list[str], frames: list[AnnotatedFrame]
-) -> list[Result]:
+def coco_results(detect: Callable[..., Detections], classes: list[str], frames: list[AnnotatedFrame]) -> list[Result]:
     """One result for each object and each class that it may be of. `category` is the class's name."""
     results = []
     for frame in tracked(frames, "Detecting"):

@@ -150,7 +150,9 @@ def freeze(model: MaskRCNN, frozen: str) -> None:
         model.backbone.requires_grad_(False).eval()
     elif frozen == "stem":
         # The first stages hold general edge filters, and their large maps make them the dearest to train.
-        stages = [stage for child in body.children() for stage in (child if isinstance(child, nn.Sequential) else [child])]
+        stages = [
+            stage for child in body.children() for stage in (child if isinstance(child, nn.Sequential) else [child])
+        ]
         for stage in [stage for stage in stages if any(True for _ in stage.parameters())][:3]:
             stage.requires_grad_(False).eval()
         for layer in depthwise_layers(model):  # on a CPU their gradients are dear, and they are few weights

@@ -12,6 +12,8 @@ PALETTE = np.array(
     np.uint8,
 )  # fmt: skip
 
+MOST_MAP_PX, LEGEND_PX = 16_000, 640
+
 
 def colour_of(index: int) -> list[int]:
     return PALETTE[index % len(PALETTE)].tolist()
@@ -21,10 +23,14 @@ def caption(image: np.ndarray, text: str, at: tuple[int, int], scale: float = 0.
     (width, height), below = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
     left, top = min(max(at[0], 0), max(image.shape[1] - width - 4, 0)), max(at[1], 0)
     cv2.rectangle(image, (left, top), (left + width + 4, top + height + below + 2), (20, 20, 20), cv2.FILLED)
-    cv2.putText(image, text, (left + 2, top + height + 1), cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 1, cv2.LINE_AA)
+    cv2.putText(
+        image, text, (left + 2, top + height + 1), cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 1, cv2.LINE_AA
+    )
 
 
-def outlined(image: np.ndarray, masks: list[np.ndarray], labels: list[int], texts: list[str], width: int = 560) -> np.ndarray:
+def outlined(
+    image: np.ndarray, masks: list[np.ndarray], labels: list[int], texts: list[str], width: int = 560
+) -> np.ndarray:
     size = (width, round(width * image.shape[0] / image.shape[1]))
     picture, corners = cv2.resize(image, size, interpolation=cv2.INTER_AREA), []
     for mask, label in zip(masks, labels, strict=True):
@@ -42,6 +48,22 @@ def with_detections(image: np.ndarray, found: Detections, classes: list[str]) ->
     masks = [found.frame_mask(index, size_of(image)) for index in range(len(found))]
     texts = [f"{classes[label]} {scores[label]:.2f}" for label, scores in zip(labels, found.class_scores, strict=True)]
     return outlined(image, masks, labels, texts)
+
+
+def class_map_picture(labels: np.ndarray, names: list[str], first_material: int) -> np.ndarray:
+    """The map under a legend. Materials take the palette's colours, and the codes before them are greys."""
+    greys = np.repeat(np.array([0, 45, 90, 255, 165], np.uint8)[:first_material, None], 3, axis=1)
+    colours = np.vstack([greys, [colour_of(index) for index in range(len(names) - first_material)]]).astype(np.uint8)
+    step, zoom = -(-max(labels.shape) // MOST_MAP_PX), max(1, LEGEND_PX // labels.shape[1])
+    shown = labels[::step, ::step]
+    picture = colours[shown].repeat(zoom, axis=1).repeat(min(zoom, MOST_MAP_PX // len(shown)), axis=0)
+    present = np.flatnonzero(np.bincount(shown.ravel()))
+    legend = np.full((20 * -(-len(present) // 3) + 6, picture.shape[1], 3), 20, np.uint8)
+    for place, label in enumerate(present.tolist()):
+        left, top = 4 + place % 3 * (picture.shape[1] // 3), 4 + place // 3 * 20
+        legend[top : top + 15, left : left + 15] = colours[label]
+        caption(legend, names[label], (left + 17, top), 0.4)
+    return np.vstack([legend, picture])
 
 
 def contact_sheet(pictures: list[np.ndarray], columns: int = 3) -> np.ndarray:

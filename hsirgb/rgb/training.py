@@ -88,7 +88,9 @@ class Trainer:
         """Train until the budget is spent, and return the weights."""
         workers = min(8, len(os.sched_getaffinity(0)) - 1) if self.device.type == "cuda" else 0
         indices = itertools.count(self.run.steps * self.settings.batch)
-        batches = iter(DataLoader(crops, self.settings.batch, sampler=indices, collate_fn=_collate, num_workers=workers))
+        batches = iter(
+            DataLoader(crops, self.settings.batch, sampler=indices, collate_fn=_collate, num_workers=workers)
+        )
         started_at, saved_at, recent = time.monotonic() - self.run.spent_s, time.monotonic(), []
         with progress("Training the detector") as report:
             while (share := self._share_spent(len(crops.scenes))) < 1:

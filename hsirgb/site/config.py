@@ -11,6 +11,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel
 
 from hsirgb.errors import InputError
 from hsirgb.site.artefacts import validating
@@ -23,6 +24,10 @@ def shipped(group: str, name: str) -> str:
     if name not in options:
         raise InputError(f"there is no {group} named {name}; choose from {', '.join(sorted(options))}")
     return options[name].read_text(encoding="utf-8")
+
+
+def as_yaml(settings: BaseModel) -> str:
+    return OmegaConf.to_yaml(settings.model_dump(mode="json"))
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:

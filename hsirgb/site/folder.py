@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import yaml
-
 from hsirgb.errors import InputError
 from hsirgb.site.artefacts import write_file
-from hsirgb.site.config import load_settings, shipped
+from hsirgb.site.config import as_yaml, load_settings, shipped
 from hsirgb.site.settings import Settings
 
 # Each artefact's file, and the command that makes it.
@@ -35,11 +33,12 @@ class Site:
         texts = {"recipe": shipped("recipe", "default"), "plant": shipped("plant", plant)}
         plain, changed = (load_settings({}, [f"plant={plant}", *extra]) for extra in ((), overrides))
         if lost := [group for group, value in changed if group not in texts and value != getattr(plain, group)]:
-            raise InputError(f"a site stores only plant and recipe settings; give {lost[0]}.* to the command that uses it")
+            raise InputError(
+                f"a site stores only plant and recipe settings; give {lost[0]}.* to the command that uses it"
+            )
         for group, text in texts.items():
             settings = getattr(changed, group)
-            text = text if settings == getattr(plain, group) else yaml.safe_dump(settings.model_dump(), sort_keys=False)
-            write_file(folder / f"{group}.yaml", text)
+            write_file(folder / f"{group}.yaml", text if settings == getattr(plain, group) else as_yaml(settings))
         site = cls.open(folder)
         site.token()
         return site
@@ -58,6 +57,13 @@ class Site:
         if not self.path(artefact).is_file():
             raise InputError(f"{self.path(artefact)} is missing; run `hsirgb {ARTEFACTS[artefact][1]}` first")
         return self.path(artefact)
+
+    @property
+    def history(self) -> Path:
+        return self.folder / "history.sqlite"
+
+    def frame_path(self, robot: str) -> Path:
+        return self.folder / "robots" / f"{robot}.json"
 
     def report(self, name: str) -> Path:
         return self.folder / "reports" / name

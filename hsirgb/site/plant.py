@@ -33,11 +33,29 @@ class Robot(Strict):
     name: Name
     from_x_mm: float
     to_x_mm: float
+    from_y_mm: float = -1e4
+    to_y_mm: float = 1e4
+    # Where it lets go, as (x from the middle of its zone, y). With no `bins` it takes any, and drops all at the chute.
+    chute_mm: tuple[float, float] = (0.0, 500.0)
+    bins: dict[str, tuple[float, float]] | None = None
+    speed_mm_s: PositiveFloat = 2500.0  # the mean over a move, speeding up and slowing down included
+    grip_s: NonNegativeFloat = 0.15
+    release_s: NonNegativeFloat = 0.15
+
+    @property
+    def home_mm(self) -> tuple[float, float]:
+        return (self.from_x_mm + self.to_x_mm) / 2 + self.chute_mm[0], self.chute_mm[1]
+
+    def drop_mm(self, bin_name: str) -> tuple[float, float] | None:
+        """Where that bin is in the cell frame, or None if this robot has none."""
+        place = self.chute_mm if self.bins is None else self.bins.get(bin_name)
+        return ((self.from_x_mm + self.to_x_mm) / 2 + place[0], place[1]) if place else None
 
     @model_validator(mode="after")
     def _has_a_zone(self) -> Self:
-        if self.to_x_mm <= self.from_x_mm:
-            raise ValueError(f"robot {self.name} reaches from x = {self.from_x_mm:g} to {self.to_x_mm:g} mm: nowhere")
+        for axis, start, end in (("x", self.from_x_mm, self.to_x_mm), ("y", self.from_y_mm, self.to_y_mm)):
+            if end <= start:
+                raise ValueError(f"robot {self.name} reaches from {axis} = {start:g} to {end:g} mm: nowhere")
         return self
 
 
@@ -63,6 +81,11 @@ class Belt(Strict):
                 raise ValueError(
                     f"robot {robot.name} starts at x = {robot.from_x_mm:g} mm, "
                     f"before the point of decision at {self.decision_x_mm:g} mm"
+                )
+            if robot.to_x_mm - robot.from_x_mm <= robot.grip_s * self.max_speed_mm_s:
+                raise ValueError(
+                    f"robot {robot.name} reaches over {robot.to_x_mm - robot.from_x_mm:g} mm, but the belt moves "
+                    f"{robot.grip_s * self.max_speed_mm_s:g} mm while it grips"
                 )
         lowest_mm = min(self.hsi_camera.height_mm, self.rgb_camera.height_mm)
         if 2 * self.max_object_height_mm > lowest_mm:

@@ -8,13 +8,22 @@ import numpy as np
 Z_95 = 1.96
 
 
-def wilson_interval(hits: int, total: int) -> list[float] | None:
+def rate(flags: np.ndarray) -> dict[str, Any]:
+    """The share that are true, with its interval."""
+    hits, total = int(flags.sum()), len(flags)
+    return {
+        "hits": hits,
+        "of": total,
+        "rate": round(hits / total, 4) if total else None,
+        "interval": wilson_interval(hits, total) if total else None,
+    }
+
+
+def wilson_interval(hits: int, total: int) -> list[float]:
     """The 95% interval of a rate."""
-    if not total:
-        return None
-    rate, pull = hits / total, Z_95**2 / total
-    half = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return [round(float(rate + pull / 2 + side * half) / (1 + pull), 4) for side in (-1, 1)]
+    share, pull = hits / total, Z_95**2 / total
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return [round(float(share + pull / 2 + side * half) / (1 + pull), 4) for side in (-1, 1)]
 
 
 @dataclass(frozen=True)
@@ -46,11 +55,12 @@ class Confusion:
                 "fpr": false_alarms,
                 "f1": 2 * hits / (actual + claimed),
             }
-            rows[name] = {"count": int(actual)} | {key: round(float(rate), 4) for key, rate in rates.items()}
+            rows[name] = {"count": int(actual)} | {key: round(float(value), 4) for key, value in rates.items()}
+            rows[name]["sensitivity_interval"] = wilson_interval(int(hits), int(actual))
         return rows
 
-    def mean(self, rate: str) -> float:
-        return round(float(np.mean([row[rate] for row in self.by_class().values()])), 4)
+    def mean(self, measure: str) -> float:
+        return round(float(np.mean([row[measure] for row in self.by_class().values()])), 4)
 
 
 def folds_by_object(labels: np.ndarray, objects: np.ndarray, folds: int) -> np.ndarray:

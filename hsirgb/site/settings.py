@@ -10,15 +10,35 @@ from hsirgb.site.plant import Plant
 
 UNKNOWN = "UNKNOWN"  # the cell declines to decide
 Share = Annotated[float, Field(ge=0, le=1)]
+# Hydra would read "${" in a stored recipe as a lookup, and "???" as a missing value.
+Label = Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f${}?\\]+$")]
 Holdout = Annotated[float, Field(gt=0, le=0.5)]
 
 
 class Recipe(Strict):
-    format_version: Literal[1]
-    bins: dict[str, str | None]
+    """What is picked, and where it goes."""
 
-    def bin_for(self, material: str) -> str | None:
-        return None if material == UNKNOWN else self.bins.get(material, material)
+    format_version: Literal[1] = 1
+    sorting: Literal["positive", "negative"] = "positive"
+    bins: Annotated[dict[Label, Label | None], Field(max_length=256)] = {}
+    values: Annotated[dict[Label, Annotated[float, Field(gt=0, le=1e6)]], Field(max_length=256)] = {}
+    min_confidence: Share = 0.0
+    product: Annotated[list[Label], Field(max_length=256)] = []
+    reject_bin: Label = "REJECT"
+
+    def bin_for(self, material: str, confidence: float) -> str | None:
+        if material == UNKNOWN:
+            return None
+        sure, own = confidence >= self.min_confidence, self.bins.get(material, material)
+        if self.sorting == "positive":
+            return own if sure else None
+        # The belt's end is the product, so whatever is not surely product has to come off.
+        if sure and material in self.product:
+            return None
+        return own if sure and own else self.reject_bin
+
+    def value_of(self, material: str) -> float:
+        return self.values.get(material, 1.0)
 
 
 class Preprocessing(Strict):
@@ -93,6 +113,13 @@ class ClusterSettings(Strict):
     detector_gpus: NonNegativeFloat | None
     deadline_s: PositiveFloat
     host: str
+    line_port: Annotated[int, Field(ge=1, le=65535)] | None
+
+
+class PickingSettings(Strict):
+    scheduler: Literal["lookahead", "fifo", "shortest"]
+    silence_s: PositiveFloat
+    history_rows: Annotated[int, Field(ge=1000)]
 
 
 class Settings(Strict):
@@ -101,6 +128,7 @@ class Settings(Strict):
     hsi: HsiSettings
     detector: DetectorSettings
     fusion: FusionSettings
+    picking: PickingSettings
     cluster: ClusterSettings
 
     @property

@@ -5,13 +5,13 @@ import io
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from hsirgb.errors import InputError
-from hsirgb.site.artefacts import write_file
+from hsirgb.site.artefacts import replacing
 
 SEPARATORS = ",;\t|"
 TITLE_ROWS = 20
@@ -103,9 +103,8 @@ def inert(cell: object) -> object:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (header, *rows))
-    write_file(path, text.getvalue())
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in chain([header], rows))
 
 
 def is_table(path: Path) -> bool:

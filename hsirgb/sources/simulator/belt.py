@@ -57,7 +57,11 @@ class SimulatedBelt:
     def _batches(self, lines: int) -> Iterator[Event]:
         for first in itertools.count(0, lines):
             times_s = np.array([first, first + lines - 1]) / self.belt.hsi_camera.lines_per_s
-            yield LinesReady(BatchStamps(first, lines, *times_s.tolist(), *self.counts(times_s, self.belt.hsi_camera.encoder).tolist()))
+            yield LinesReady(
+                BatchStamps(
+                    first, lines, *times_s.tolist(), *self.counts(times_s, self.belt.hsi_camera.encoder).tolist()
+                )
+            )
 
     def _frames(self) -> Iterator[Event]:
         for number in itertools.count():
@@ -75,11 +79,15 @@ class SimulatedBelt:
         lens = stretch(-px_per_mm if self.rgb_mirrored else px_per_mm, -px_per_mm) @ turn(self.rgb_turn_deg)
         lens = shift(*(np.array(FRAME_SIZE) - 1) / 2) @ lens
         rubber = (lens @ shift(travel_mm % TEXTURE_MM, -TEXTURE_MM / 4))[:2]
-        canvas = Canvas(cv2.warpAffine(_rubber(), rubber, FRAME_SIZE, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_WRAP))
+        canvas = Canvas(
+            cv2.warpAffine(_rubber(), rubber, FRAME_SIZE, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_WRAP)
+        )
         items = self.scene.items(-travel_mm - camera.view_length_mm / 2, -travel_mm + camera.view_length_mm / 2)
         for number, item in enumerate(items):
             nearer = camera.height_mm / (camera.height_mm - item.z_mm)
-            if seen := item.picture.look.warped(lens @ stretch(nearer, nearer) @ shift(travel_mm, 0) @ item.to_belt, FRAME_SIZE):
+            if seen := item.picture.look.warped(
+                lens @ stretch(nearer, nearer) @ shift(travel_mm, 0) @ item.to_belt, FRAME_SIZE
+            ):
                 canvas.paste(replace(seen, label=number))
         return canvas, items
 
@@ -96,7 +104,13 @@ class SimulatedBelt:
         rows = np.round((u_mm - u_mm.min()) * rows_per_mm).astype(int)
         for item in self.scene.items(u_mm.min(), u_mm.max()):
             nearer = camera.height_mm / (camera.height_mm - item.z_mm)
-            to_scan = np.array([[0, px_per_mm * nearer, (camera.columns - 1) / 2], [rows_per_mm, 0, -rows_per_mm * u_mm.min()], [0, 0, 1]])
+            to_scan = np.array(
+                [
+                    [0, px_per_mm * nearer, (camera.columns - 1) / 2],
+                    [rows_per_mm, 0, -rows_per_mm * u_mm.min()],
+                    [0, 0, 1],
+                ]
+            )
             if seen := item.picture.parts.warped(to_scan @ item.to_belt, (camera.columns, rows.max() + 1)):
                 lines = np.flatnonzero((rows >= seen.top) & (rows < seen.top + len(seen.cover)))
                 assert seen.pixels is not None
@@ -115,7 +129,9 @@ class SimulatedBelt:
         cube *= white - dark
         cube += dark
         noise = _noise(white.shape)
-        for line, pick in zip(cube, np.random.default_rng(stamps.first_line).integers(white.size, size=len(cube)), strict=True):
+        for line, pick in zip(
+            cube, np.random.default_rng(stamps.first_line).integers(white.size, size=len(cube)), strict=True
+        ):
             line += noise[pick : pick + white.size].reshape(white.shape)
         return cube.clip(0, self.belt.hsi_camera.saturation_count, out=cube).astype(np.uint16)
 

@@ -66,7 +66,9 @@ class Sheet:
         """A brand's colours: a ground, a swoosh, a badge and lines of small print."""
         rng, middle, (ground, second) = self.rng, self.along[where].mean(), (self.ink(), self.ink())
         self.paint(where, ground, part)
-        self.paint(where & (np.abs(self.across - 0.5 * np.sin(7 * self.along + rng.uniform(0, 6))) < 0.22), second, part)
+        self.paint(
+            where & (np.abs(self.across - 0.5 * np.sin(7 * self.along + rng.uniform(0, 6))) < 0.22), second, part
+        )
         aspect = self.shape[1] / self.shape[0] * 2
         self.paint(where & (np.hypot((self.along - middle) * aspect * 1.3, self.across) < 0.42), WHITE, part)
         words = (np.sin(self.across * 26) > 0.3) & (mottle(self.shape, 2.5, rng) > -0.4)
@@ -85,7 +87,11 @@ class Sheet:
         dents = [place + 2.2 * crumple * mottle(self.shape, 30, rng) for place in (columns, rows)]
         cover, colours, parts = (
             cv2.remap(layer.clip(0, 255).astype(np.uint8), *dents, cv2.INTER_LINEAR, borderMode=border)
-            for layer, border in ((self.inside * 255, cv2.BORDER_CONSTANT), (colours, cv2.BORDER_REPLICATE), (parts, cv2.BORDER_REPLICATE))
+            for layer, border in (
+                (self.inside * 255, cv2.BORDER_CONSTANT),
+                (colours, cv2.BORDER_REPLICATE),
+                (parts, cv2.BORDER_REPLICATE),
+            )
         )
         return Drawing(Cutout(0, 0, 0, cover, colours), Cutout(0, 0, 0, cover, parts))
 
@@ -129,7 +135,9 @@ def carton(rng: Rng) -> Drawing:
     sheet.print_on(sheet.between(0.08, 0.66) & (sheet.across > -0.6), BODY)
     sheet.shade *= np.where(sheet.across < -0.6, 0.72, 1) * np.where(sheet.along > 0.78, 0.84, 1)  # side and gable
     sheet.shade *= np.where(sheet.between(0.95, 0.965), 0.6, 1)
-    sheet.paint(np.hypot((sheet.along - 0.865) * sheet.shape[1], sheet.across * sheet.shape[0] / 2) < 11, sheet.ink(), CAP)
+    sheet.paint(
+        np.hypot((sheet.along - 0.865) * sheet.shape[1], sheet.across * sheet.shape[0] / 2) < 11, sheet.ink(), CAP
+    )
     return sheet.finish(rng.uniform(0.2, 0.7))
 
 

@@ -64,7 +64,9 @@ class Waste:
 
     def items(self, from_u_mm: float, to_u_mm: float) -> list[Item]:
         """Those that may reach into this stretch, the lowest first. The belt frame's u falls as the belt runs."""
-        first, last = ((-u_mm - LEAD_IN_MM) // SEGMENT_MM for u_mm in (to_u_mm + MOST_REACH_MM, from_u_mm - MOST_REACH_MM))
+        first, last = (
+            (-u_mm - LEAD_IN_MM) // SEGMENT_MM for u_mm in (to_u_mm + MOST_REACH_MM, from_u_mm - MOST_REACH_MM)
+        )
         numbers = [n for n in range(max(int(first), 0), int(last) + 1) if (n + 1) * SEGMENT_MM <= self.length_mm]
         return sorted((item for number in numbers for item in _segment(self, number)), key=lambda item: item.z_mm)
 
@@ -82,10 +84,14 @@ def _segment(waste: Waste, number: int) -> list[Item]:
         radius_mm = np.hypot(*picture.look.cover.shape) / 2
         spacing, side_mm = (1.0 if waste.apart else 0.68), max(waste.width_mm / 2 - 0.9 * radius_mm, 0)
         for _ in range(12):
-            centre = np.array([rng.uniform(spacing * radius_mm, SEGMENT_MM - spacing * radius_mm), rng.uniform(-side_mm, side_mm)])
+            centre = np.array(
+                [rng.uniform(spacing * radius_mm, SEGMENT_MM - spacing * radius_mm), rng.uniform(-side_mm, side_mm)]
+            )
             if all(np.linalg.norm(centre - other) > spacing * (radius_mm + reach) for other, reach in taken):
                 taken.append((centre, radius_mm))
-                pose = _pose(picture.look, -LEAD_IN_MM - number * SEGMENT_MM - centre[0], centre[1], rng.uniform(0, 360))
+                pose = _pose(
+                    picture.look, -LEAD_IN_MM - number * SEGMENT_MM - centre[0], centre[1], rng.uniform(0, 360)
+                )
                 parts = np.array([spectra.reflectance(name, rng, kind.material == "DARK_PP") for name in kind.polymers])
                 items.append(Item(kind, picture, parts, pose, rng.uniform(*kind.height_mm)))
                 break
@@ -107,10 +113,17 @@ class MarkerBoard:
 @lru_cache(maxsize=2)
 def _board_item(scene: MarkerBoard) -> Item:
     board, px_per_mm, margin_mm = scene.board, 2, 30
-    size = [round((n * (board.marker_mm + board.gap_mm) - board.gap_mm + 2 * margin_mm) * px_per_mm) for n in (board.columns, board.rows)]
+    size = [
+        round((n * (board.marker_mm + board.gap_mm) - board.gap_mm + 2 * margin_mm) * px_per_mm)
+        for n in (board.columns, board.rows)
+    ]
     printed = grid_board(board).generateImage(size, marginSize=margin_mm * px_per_mm)
-    grey = cv2.GaussianBlur(cv2.convertScaleAbs(255 - printed if scene.foil else printed, alpha=0.8, beta=15), (0, 0), 1.2)
+    grey = cv2.GaussianBlur(
+        cv2.convertScaleAbs(255 - printed if scene.foil else printed, alpha=0.8, beta=15), (0, 0), 1.2
+    )
     cover, nothing = np.full_like(grey, 255), np.zeros_like(grey)
     look, parts = (Cutout(0, 0, 0, cover, np.dstack(layers)) for layers in ([grey] * 3, [grey, nothing, nothing]))
     flat = np.full((3, len(spectra.WAVELENGTHS_NM)), 0.5, np.float32)
-    return Item(None, drawing.Drawing(look, parts), flat, _pose(look, -LEAD_IN_MM, 0, scene.angle_deg, 1 / px_per_mm), 0.0)
+    return Item(
+        None, drawing.Drawing(look, parts), flat, _pose(look, -LEAD_IN_MM, 0, scene.angle_deg, 1 / px_per_mm), 0.0
+    )

@@ -1,0 +1,358 @@
+"""The pick ledger: the one place that knows what becomes of each object on a belt.
+
+    offered -> claimed -> picked
+       ^          |
+       +----------+  failed, skipped or abandoned, while a robot downstream can still reach it
+
+An object that leaves the last robot's reach ends as failed or skipped if that was the last word on it, as unwanted
+if it has no bin, and otherwise as expired.
+"""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hsirgb.belt.encoders import BeltState, count_at, count_difference
+from hsirgb.picking.crew import Arm, line_of
+from hsirgb.picking.frames import RobotFrame
+from hsirgb.picking.history import Entry, History, Query
+from hsirgb.picking.scheduler import choose
+from hsirgb.picking.targets import (
+    BeltStatus,
+    Claim,
+    ConflictError,
+    Event,
+    HistoryPage,
+    NotFoundError,
+    Outcome,
+    RobotStatus,
+    State,
+    Target,
+)
+from hsirgb.site.artefacts import write_file
+from hsirgb.site.config import as_yaml
+from hsirgb.site.settings import Recipe, Settings
+
+if TYPE_CHECKING:
+    from hsirgb.fusion.fuser import Decision
+
+ENCODER_SILENCE_S = 1.0  # with no position for this long, nothing is handed out
+REPORT_GRACE_S = 1.0  # after a pick should have ended
+RUN_OUT_MM = 1000.0  # objects stay listed this far past the last robot, and a late result still counts
+MOST_ON_BELT = 5000
+MOST_FULL_BINS = 256
+EVENTS_KEPT = 5000
+ROLLBACK_MM = 200.0
+WAITING = ("offered", "unwanted")
+
+
+class Ledger:
+    def __init__(
+        self,
+        settings: Settings,
+        history_path: Path | None = None,
+        frames: dict[str, RobotFrame] | None = None,
+        recipe_path: Path | None = None,
+        clock: Callable[[], float] | None = None,
+    ) -> None:
+        """Without a `clock`, time passes only as the belt's state is advanced."""
+        self.belt, self.picking, self._recipe, self.recipe_path = (
+            settings.plant.belt,
+            settings.picking,
+            settings.recipe,
+            recipe_path,
+        )
+        self.clock, self.history = clock, History(history_path, settings.picking.history_rows)
+        self.arms = {
+            robot.name: Arm(robot, (frames or {}).get(robot.name, RobotFrame(made_from="")), robot.home_mm)
+            for robot in sorted(self.belt.robots, key=lambda robot: robot.from_x_mm)
+        }
+        for name, bin_name in self.history.full_bins():
+            if name in self.arms:
+                self.arms[name].full_bins.add(bin_name)
+        self.end_x_mm = max([self.belt.decision_x_mm, *(robot.to_x_mm for robot in self.belt.robots)]) + RUN_OUT_MM
+        self.first_id = self._next_id = self.history.last_id() + 1
+        self._inherited = self.history.on_belt()  # from an earlier run; placed at the first encoder reading
+        self._entries = {entry.target.id: entry for entry in self._inherited}
+        self._taken_over = {entry.target.id for entry in self._inherited}
+        self._counts: Counter[str] = Counter()
+        self._events: deque[Event] = deque(maxlen=EVENTS_KEPT)
+        self._state: BeltState | None = None
+        self._state_clock_s = 0.0
+        if clock and self.arms:  # compile the scheduler before a robot is waiting for it
+            self._warm_up()
+
+    # What the pipeline tells it.
+
+    def advance(self, state: BeltState) -> None:
+        first, self._state, self._state_clock_s = self._state is None, state, self.clock() if self.clock else 0.0
+        if first:
+            self._take_over(state)
+        now_s, position_mm = self._now()
+        for arm in self.arms.values():
+            overdue = arm.holds and now_s > arm.free_s + REPORT_GRACE_S and self._has_passed(arm, position_mm)
+            if overdue or (arm.holds and self._is_silent(arm, now_s)):
+                self._release(arm)
+        gone = [
+            e for e in self._entries.values() if e.u_mm + position_mm > self.end_x_mm and e.target.state != "claimed"
+        ]
+        self._close(gone + list(self._entries.values())[: max(len(self._entries) - MOST_ON_BELT, 0)])
+
+    def offer(self, decisions: Sequence["Decision"], latch: BeltState) -> None:
+        position_mm, added = self._now()[1], []
+        for decision in decisions:
+            grasp, verdict = decision.grasp, decision.verdict
+            if any(
+                np.hypot(e.u_mm - grasp.u_mm, e.target.y_mm - grasp.y_mm) < e.target.width_mm / 2
+                for e in self._inherited
+            ):
+                continue
+            bin_name = self._recipe.bin_for(verdict.material, verdict.confidence)
+            sizes = {"x_mm": grasp.u_mm + latch.position_mm} | {k: v for k, v in vars(grasp).items() if k != "u_mm"}
+            target = Target(
+                id=self._next_id,
+                time_s=latch.time_s,
+                count=count_at(latch.position_mm, self.belt.encoder),
+                z_mm=None if decision.z_mm is None else round(decision.z_mm, 1),
+                bin=bin_name,
+                issued_count=count_at(position_mm, self.belt.encoder),
+                issued_at=round(time.time(), 3),
+                state="offered" if bin_name else "unwanted",
+                **{name: round(value, 1) for name, value in sizes.items()},
+                **vars(verdict),
+            )
+            if bin_name and grasp.u_mm + position_mm > self.belt.decision_x_mm:
+                target.state, target.cause = "expired", "late"
+            self._entries[target.id], self._next_id = Entry(target, u_mm=grasp.u_mm), self._next_id + 1
+            added.append(self._entries[target.id])
+        self._record(added)
+
+    def finish(self) -> None:
+        """The source has ended, so nothing on the belt can be picked any more."""
+        self._close(list(self._entries.values()), cause="stopped")
+
+    # What robots ask of it.
+
+    def claim(self, robot: str) -> Claim | float:
+        """The robot's open claim or a new one; or else the seconds until there may be something for it."""
+        arm = self._heard_from(robot)
+        now_s, position_mm = self._now()
+        if self._state is None or not self.running():
+            return np.inf
+        if self._has_passed(arm, position_mm):
+            self._release(arm)
+        if arm.holds is None:
+            offered = [entry for entry in self._entries.values() if entry.target.state == "offered"]
+            arms = [other for other in self.arms.values() if not self._is_silent(other, now_s)]
+            values = [self._recipe.value_of(entry.target.material) for entry in offered]
+            line = line_of(arms, offered, values, now_s, position_mm, self._state.speed_mm_s)
+            chosen, seconds = choose(line, [other is arm for other in arms].index(True), self.picking.scheduler)
+            if chosen is None:
+                return seconds
+            entry = arm.holds = offered[chosen]
+            arm.free_s, arm.at_mm = now_s + seconds, arm.drop_mm(entry) or arm.at_mm
+            entry.outcomes[robot], entry.target.robot = None, robot
+            self._change(entry, "claimed")
+        return Claim(
+            **vars(arm.holds.target),
+            pose=arm.frame.pose(arm.holds.target, arm.robot.to_x_mm),
+            last_count=count_at(arm.robot.to_x_mm - arm.holds.u_mm, self.belt.encoder),
+            x_now_mm=round(arm.holds.u_mm + position_mm, 1),
+            speed_mm_s=round(self._state.speed_mm_s, 1),
+        )
+
+    def report(self, target_id: int, robot: str, outcome: Outcome) -> Target:
+        arm = self._heard_from(robot)
+        entry = self._entries.get(target_id) or self.history.entry(target_id)
+        if entry is None:
+            raise NotFoundError(f"there is no target {target_id}")
+        if robot not in entry.outcomes:
+            raise ConflictError(f"{robot} has not claimed target {target_id}")
+        if entry.outcomes[robot] == outcome:
+            return entry.target
+        if entry.outcomes[robot]:
+            raise ConflictError(f"{robot} has reported target {target_id} as {entry.outcomes[robot]}")
+        passed_on = entry.target.robot != robot
+        if outcome == "picked" and passed_on and entry.target.state in ("claimed", "picked"):
+            raise ConflictError(f"the claim on target {target_id} lapsed, and it went to {entry.target.robot}")
+
+        entry.outcomes[robot] = outcome
+        if arm.holds is entry:
+            arm.holds = None
+        if passed_on and outcome != "picked":
+            self._record([entry])
+        elif entry.on_belt:
+            entry.target.robot = robot
+            self._change(entry, "picked" if outcome == "picked" else self._waiting_state(entry))
+        else:  # a result that comes after its object was written off corrects the record
+            if self._counts[entry.target.state] and (target_id >= self.first_id or target_id in self._taken_over):
+                self._counts.update({entry.target.state: -1, outcome: 1})
+            entry.target.robot, entry.target.cause = robot, None
+            self._change(entry, outcome)
+        return entry.target
+
+    def set_bin_full(self, robot: str, bin_name: str, full: bool) -> None:
+        arm = self._heard_from(robot)
+        if arm.robot.drop_mm(bin_name) is None:
+            raise NotFoundError(f"{robot} has no bin {bin_name}")
+        if full and len(arm.full_bins) >= MOST_FULL_BINS:
+            raise ConflictError(f"{robot} has {MOST_FULL_BINS} full bins already")
+        self.history.set_full(robot, bin_name, full)
+        (arm.full_bins.add if full else arm.full_bins.discard)(bin_name)
+
+    # What operators ask of it.
+
+    def recipe(self) -> Recipe:
+        return self._recipe
+
+    def set_recipe(self, recipe: Recipe) -> Recipe:
+        """It applies at once to every object that no robot holds."""
+        if self.recipe_path:
+            write_file(self.recipe_path, as_yaml(recipe))
+        self._recipe, changed = recipe, []
+        for entry in (entry for entry in self._entries.values() if entry.target.state in WAITING):
+            before, entry.target.state = entry.target.bin, self._waiting_state(entry)
+            changed += [entry] if entry.target.bin != before else []
+        self._record(changed)
+        return recipe
+
+    def running(self) -> bool:
+        return self._state is not None and self._now()[0] - self._state.time_s < ENCODER_SILENCE_S
+
+    def targets(self) -> list[Target]:
+        return [entry.target for entry in self._entries.values() if entry.target.state != "picked"]
+
+    def status(self) -> BeltStatus:
+        now_s, position_mm = self._now()
+        settled = Counter(e.target.state for e in self._entries.values() if e.target.state in ("picked", "expired"))
+        return BeltStatus(
+            name=self.belt.name,
+            robots=list(self.arms),
+            counts_per_mm=self.belt.encoder.counts_per_mm,
+            modulus=self.belt.encoder.modulus,
+            running=self.running(),
+            count=count_at(position_mm, self.belt.encoder) if self._state else None,
+            speed_mm_s=round(self._state.speed_mm_s, 1) if self._state else 0.0,
+            on_belt=len(self._entries) - settled.total(),
+            counts={
+                state: self._counts[state] + settled[state]
+                for state in ("picked", "failed", "skipped", "expired", "unwanted")
+            },  # type: ignore[index]
+            robot_status=[
+                RobotStatus(
+                    name=name,
+                    silent=self._is_silent(arm, now_s),
+                    holds=arm.holds.target.id if arm.holds else None,
+                    full_bins=sorted(arm.full_bins),
+                    belt_direction=arm.frame.belt_direction,
+                )
+                for name, arm in self.arms.items()
+            ],
+        )
+
+    def events(self, after: int | None) -> tuple[list[Event], int]:
+        """The changes since event `after`, or none if that is None, and the number of the latest."""
+        latest = self._events[-1].number if self._events else 0
+        missed = 0 if after is None else min(latest - after if after <= latest else latest, len(self._events))
+        return [self._events[-back] for back in range(missed, 0, -1)], latest
+
+    def page(self, query: Query, after: int, limit: int) -> HistoryPage:
+        return self.history.page(query, after, limit)
+
+    def page_of_run(self, after: int) -> HistoryPage:
+        return self.history.page(Query(), max(after, self.first_id - 1), 1000)
+
+    def _now(self) -> tuple[float, float]:
+        """The time on the source's clock, and the belt's position."""
+        if self._state is None:
+            return 0.0, 0.0
+        now_s = self._state.time_s + (self.clock() - self._state_clock_s if self.clock else 0.0)
+        return now_s, self._state.position_at(now_s)
+
+    def _heard_from(self, robot: str) -> Arm:
+        if robot not in self.arms:
+            raise NotFoundError(f"there is no robot {robot}; this belt has {', '.join(self.arms)}")
+        self.arms[robot].heard_s = self._now()[0]
+        return self.arms[robot]
+
+    def _is_silent(self, arm: Arm, now_s: float) -> bool:
+        return now_s - max(arm.heard_s, arm.free_s if arm.holds else -np.inf) > self.picking.silence_s
+
+    def _has_passed(self, arm: Arm, position_mm: float) -> bool:
+        return arm.holds is not None and arm.holds.u_mm + position_mm > arm.robot.to_x_mm
+
+    def _release(self, arm: Arm) -> None:
+        if entry := arm.holds:
+            arm.holds = None
+            self._change(entry, self._waiting_state(entry))
+
+    def _waiting_state(self, entry: Entry) -> State:
+        entry.target.bin = self._recipe.bin_for(entry.target.material, entry.target.confidence)
+        return "offered" if entry.target.bin else "unwanted"
+
+    def _change(self, entry: Entry, state: State) -> None:
+        entry.target.state = state
+        self._record([entry])
+
+    def _record(self, entries: list[Entry]) -> None:
+        if entries:
+            self.history.save(entries)
+        for entry in entries:
+            self._events.append(
+                Event(number=self._events[-1].number + 1 if self._events else 1, target=entry.target.model_copy())
+            )
+
+    def _close(self, entries: list[Entry], cause: str | None = None) -> None:
+        """Give each its final state, and count it."""
+        entries = list({entry.target.id: entry for entry in entries}.values())
+        for entry in entries:
+            target = entry.target
+            if target.state in ("offered", "claimed"):
+                outcome = entry.outcomes.get(target.robot or "")
+                reachable = any(
+                    arm.drop_mm(entry) and not self._is_silent(arm, self._now()[0]) for arm in self.arms.values()
+                )
+                target.state = outcome or "expired"
+                target.cause = (
+                    None if outcome else cause or ("abandoned" if target.robot else "busy" if reachable else "no_robot")
+                )
+            for arm in self.arms.values():
+                arm.holds = None if arm.holds is entry else arm.holds
+            entry.on_belt = False
+            self._counts[target.state] += 1
+            self._entries.pop(target.id, None)
+        self._inherited = [entry for entry in self._inherited if entry.on_belt]
+        self._record(entries)
+
+    def _take_over(self, state: BeltState) -> None:
+        """Go on with what an earlier run left on the belt, where the encoder still tells where it is."""
+        encoder, lost = self.belt.encoder, []
+        half_range_mm = encoder.modulus / encoder.counts_per_mm / 2
+        for entry in self._inherited:
+            target = entry.target
+            moved_mm = (
+                float(count_difference(count_at(state.position_mm, encoder), target.count, encoder.modulus))
+                / encoder.counts_per_mm
+            )
+            entry.u_mm = target.x_mm + moved_mm - state.position_mm
+            if (
+                moved_mm < -ROLLBACK_MM
+                or (time.time() - target.issued_at) * self.belt.max_speed_mm_s > half_range_mm + moved_mm
+            ):
+                lost.append(entry)
+                continue
+            if target.state == "claimed" and (arm := self.arms.get(target.robot or "")):
+                arm.holds, arm.heard_s, arm.free_s = entry, state.time_s, state.time_s
+            elif target.state in ("claimed", *WAITING):
+                target.state = self._waiting_state(entry)
+        self._close(lost, cause="stopped")
+
+    def _warm_up(self) -> None:
+        arm = next(iter(self.arms.values()))
+        line = line_of([arm], [], [], 0.0, 0.0, 0.0)
+        objects, drops = np.array([[arm.home_mm[0], 0.0, 1.0]]), np.array([[arm.home_mm]], float)
+        choose(line._replace(objects=objects, drops=drops), 0, self.picking.scheduler)
