@@ -44,7 +44,8 @@ class RunningBelt:
             with progress(title) as show:
                 while not calls.ready(running, 0.5):
                     report: RunReport = calls.result(calls.submit(self.conductor, "report"))
-                    note = f"{report.objects} objects, {self.ask('status').counts['picked']} picked, {report.frames.dropped} frames dropped"
+                    picked = self.ask("status").counts["picked"]
+                    note = f"{report.objects} objects, {picked} picked, {report.frames.dropped} frames dropped"
                     show(report.capture_s / self.source.duration_s if self.source.duration_s else None, note)
         except KeyboardInterrupt:
             interrupted = True

@@ -65,7 +65,8 @@ def _central_band(capture: Capture, odometer: Odometer, belt: Belt) -> Strip:
     """The central band as a grey picture of the belt, resampled by position so that speed does not distort it."""
     if capture.cube.shape[2] != belt.hsi_camera.columns:
         raise InputError(
-            f"{capture.cube.header_path}: has {capture.cube.shape[2]} columns; the plant's camera has {belt.hsi_camera.columns}"
+            f"{capture.cube.header_path}: has {capture.cube.shape[2]} columns; "
+            f"the plant's camera has {belt.hsi_camera.columns}"
         )
     references, placer = (
         capture.references(belt.hsi_camera.saturation_count),

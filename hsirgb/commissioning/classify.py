@@ -91,11 +91,11 @@ def _classify_cube(site: Site, cube: Cube, out: Path) -> dict[str, Any]:
     labels, names = label_cube(site, model, cube), model.label_names
     write_class_map(header, labels, names)
     write_image(header.with_suffix(".png"), class_map_picture(labels, names, FIRST_MATERIAL))
-    counts = sum(np.bincount(rows.ravel(), minlength=len(names)) for rows in np.array_split(labels, 64))
+    counts = np.sum([np.bincount(rows.ravel(), minlength=len(names)) for rows in np.array_split(labels, 64)], axis=0)
     return {
         "pixels": {name: int(count) for name, count in zip(names, counts, strict=True) if count},
         "out": str(header),
-    }  # type: ignore[call-overload]
+    }
 
 
 def _classify_coco(site: Site, source: Path, out: Path) -> dict[str, Any]:

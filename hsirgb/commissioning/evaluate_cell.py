@@ -1,5 +1,6 @@
 """The paper's Tables 4 and 5: the whole cell, on a capture's reviewed objects."""
 
+import itertools
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ def evaluate_cell(site: Site, capture: Capture, objects_path: Path, report: Repo
         key: round(float(np.mean([row[key]["rate"] for row in compared.values()])), 4) if wanted else None
         for key in answers
     }
-    note = "Materials that have a bin. An RGB class that is no material is read as the material that it most often lies on."
+    note = "Materials that have a bin. An RGB class that is no material counts as the one that it most often lies on."
     report.add("Table 5. RGB, HSI and both", note, named_rows("material", compared | {"mean": means}))
 
     right_bins = np.array([recipe.bin_for(name, 1.0) or "" for name in truth])
@@ -64,13 +65,13 @@ def evaluate_cell(site: Site, capture: Capture, objects_path: Path, report: Repo
             "claimed": round(float(confidence[kept].mean()), 3),
             "right": rate((joint == truth)[kept]),
         }
-        for step, (low, high) in enumerate(zip(CONFIDENCE_EDGES, CONFIDENCE_EDGES[1:], strict=False))
+        for step, (low, high) in enumerate(itertools.pairwise(CONFIDENCE_EDGES))
         if (kept := (steps == step) & (joint != MISSED)).any()
     }
     report.add(
         "Confidence", "How often the cell is right, by how sure it said it was.", named_rows("confidence", reliability)
     )
-    wrong = sorted(np.flatnonzero(joint != truth), key=lambda n: -confidence[n])[:MISTAKES_SHOWN]
+    wrong = sorted(np.flatnonzero(joint != truth).tolist(), key=lambda n: -confidence[n])[:MISTAKES_SHOWN]
     if wrong and capture.frames:
         pictures = _pictures(cell, capture, objects, {n: matched.get(n) for n in wrong})
         report.add("The worst mistakes", "The most confident first.", pictures=[contact_sheet(pictures, 5)])

@@ -58,8 +58,8 @@ class Labeller:
         for shot in shots[:: -(-len(shots) // BELT_FRAMES)]:
             belt.add(self.cell.read(shot.frame), ~occupied(shot, calibration, self.most_height_mm))
         belt.settle()
-        for number, shot in enumerate(tracked(shots, f"Outlining {capture.name}")):
-            self._add_shot(shot, belt, f"{folder}/{number:06d}.jpg")
+        for shot in tracked(shots, f"Outlining {capture.name}"):
+            self._add_shot(shot, belt, f"{folder}/{Path(shot.frame.name).stem}.jpg")
 
     def _add_shot(self, shot: Shot, belt: EmptyBelt, name: str) -> None:
         calibration, image = self.cell.calibration, self.cell.read(shot.frame)

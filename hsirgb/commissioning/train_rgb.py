@@ -25,7 +25,7 @@ SAMPLES_SHOWN = 6
 
 
 def split_frames(frames: list[AnnotatedFrame], share: float) -> tuple[list[AnnotatedFrame], list[AnnotatedFrame]]:
-    """Validate on the last stretch of each folder: neighbouring frames show the same objects, and must not be parted."""
+    """Validate on the last stretch of each folder: neighbouring frames show the same objects, so they stay together."""
     training, validation = [], []
     for folder, members in groupby(frames, key=lambda frame: frame.path.parent):
         run = list(members)

@@ -108,7 +108,7 @@ class Tracker:
         """The mean score over every frame that should have shown the object, counting a miss as 0."""
         (tail_mm, lead_mm), (start_mm, end_mm) = track.span_mm, self.calibration.view_mm
         frames_mm = np.array(self._frames_mm)
-        chances = np.count_nonzero((frames_mm + tail_mm > start_mm) & (frames_mm + lead_mm < end_mm))
+        chances = int(np.sum((frames_mm + tail_mm > start_mm) & (frames_mm + lead_mm < end_mm)))
         return sum(view.score for view in track.views) / max(min(chances, MOST_VIEWS), len(track.views))
 
     def height_mm(self, track: Track) -> float | None:

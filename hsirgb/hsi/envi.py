@@ -105,7 +105,7 @@ def as_nanometres(wavelengths: np.ndarray) -> np.ndarray:
 
 def write_header(path: Path, shape: tuple[int, ...], dtype: np.dtype, fields: dict[str, Any]) -> None:
     """Describe little-endian BIL data of (lines, bands, samples), kept beside the header as `.raw`."""
-    layout = dict(zip(("lines", "bands", "samples"), shape, strict=True))
+    layout: dict[str, Any] = dict(zip(("lines", "bands", "samples"), shape, strict=True))
     layout |= {"header offset": 0, "data type": envi.dtype_to_envi[dtype.char], "interleave": "bil", "byte order": 0}
     with replacing(path) as draft:
         envi.write_envi_header(draft, layout | fields)

@@ -102,7 +102,7 @@ def _measure(spectra: np.ndarray, belt: np.ndarray, mean: np.ndarray, distance: 
 
 @compiled
 def _multiply(matrix: np.ndarray, source: np.ndarray, product: np.ndarray, width: int) -> None:
-    """product = matrix @ source over `width` columns, four rows at a time, passing over the zeros of a banded matrix."""
+    """product = matrix @ source over `width` columns, four rows at a time, skipping a banded matrix's zeros."""
     for row in range(len(matrix)):
         total, weights = product[row], matrix[row]
         total[:width] = 0
@@ -126,7 +126,7 @@ def _energy_within(basis: np.ndarray, spectrum: np.ndarray) -> float:
         projection = ZERO
         for band in range(len(spectrum)):
             projection += basis[row, band] * spectrum[band]
-        energy += projection * projection
+        energy += float(projection * projection)
     return energy
 
 
@@ -144,7 +144,12 @@ def _misfit(spectrum: np.ndarray, brightness: float, model: Folded, winner: int)
 
 @compiled
 def _settle(
-    peak: np.ndarray, mean: np.ndarray, distance: np.ndarray, saturation: float, limits: np.ndarray, out: np.ndarray
+    peak: np.ndarray,
+    mean: np.ndarray,
+    distance: np.ndarray,
+    saturation: np.float32,
+    limits: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Label what needs no classifier, and leave the rest MISSING."""
     belt_distance, min_reflectance, bits = limits[BELT_DISTANCE], limits[MIN_REFLECTANCE], mean.view(np.int32)

@@ -1,5 +1,6 @@
 """Training PLS-DA with scikit-learn, and folding the result for the kernel."""
 
+import itertools
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -153,7 +154,7 @@ def _pooled(spectra: Spectra) -> Spectra:
     order = np.lexsort((spectra.labels, spectra.objects))
     labels, objects = spectra.labels[order], spectra.objects[order]
     changes = np.flatnonzero(np.r_[True, (labels[1:] != labels[:-1]) | (objects[1:] != objects[:-1]), True])
-    starts = np.concatenate([np.arange(a, b, spectra.pooled) for a, b in zip(changes, changes[1:], strict=False)])
+    starts = np.concatenate([np.arange(a, b, spectra.pooled) for a, b in itertools.pairwise(changes)])
     means = np.add.reduceat(spectra.values[order], starts) / np.diff(starts, append=len(order))[:, None]
     return replace(spectra, values=means, labels=labels[starts], objects=objects[starts], pooled=1)
 
@@ -169,7 +170,7 @@ def q_residuals(peaks: np.ndarray, brightness: np.ndarray, subspaces: np.ndarray
 
 
 def _fit_residuals(spectra: Spectra, estimator: PlsDa, settings: HsiSettings) -> tuple[Any, float, float]:
-    """Each class's subspace, the contrast floor, and the Q that objects left out stay under at the stated confidence."""
+    """Each class's subspace, the contrast floor, and the limit of Q, which is set on objects left out."""
     spectra = _pooled(spectra)
     peaks, brightness = estimator.shape.peaks(spectra.values), spectra.values.mean(axis=1)
     floor = CONTRAST_FLOOR_SHARE * float(np.median(np.sum(peaks**2, axis=1) / np.maximum(brightness, 1e-6) ** 2))

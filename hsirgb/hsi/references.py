@@ -1,7 +1,7 @@
 """White and dark correction: from a camera's counts to reflectance, for each band and column."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class References:
         shape = (len(wavelengths_nm), columns)
         return cls(wavelengths_nm, np.zeros(shape, np.float32), np.full(shape, 1 / scale, np.float32))
 
-    def mends(self) -> list[tuple[int, int, int, float]]:
+    def mends(self) -> list[tuple[Any, Any, Any, Any]]:
         """(band, column, donor band, weight): a dead element is interpolated from the live bands on either side."""
         mends = []
         for column in np.flatnonzero((self.gain == 0).any(axis=0) & self.gain.any(axis=0)):
@@ -57,11 +57,11 @@ class References:
         return corrected
 
     def saturated(self, lines: np.ndarray) -> np.ndarray:
-        return ((lines >= self.saturation) & (self.gain > 0)).any(axis=1)
+        return np.any((lines >= self.saturation) & (self.gain > 0), axis=1)
 
 
 def references_for(cube: Cube, saturation: float, required: bool = True) -> References:
-    """From the WHITEREF_ and DARKREF_ scans beside a cube. If neither is there or required, it is taken as corrected."""
+    """From the WHITEREF_ and DARKREF_ scans beside a cube. With neither, it may pass as corrected already."""
     wanted = [f"{kind}REF_{cube.header_path.name}" for kind in ("WHITE", "DARK")]
     paths = [sibling(cube.header_path.parent, [name]) for name in wanted]
     if not any(paths) and not required:

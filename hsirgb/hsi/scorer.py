@@ -51,6 +51,6 @@ def _correction(matrix: np.ndarray, references: References) -> Correction:
         np.array(mends, np.int64).reshape(-1, 3),
         np.array(mend_gains, np.float32),
         offsets.astype(np.float32),
-        (references.gain > 0) & matrix.any(axis=0)[:, None],
+        (references.gain > 0) & np.any(matrix, axis=0)[:, None],
         np.float32(references.saturation),
     )

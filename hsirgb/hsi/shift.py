@@ -29,6 +29,7 @@ def require_no_shift(
     if abs(SHIFTS_NM[best]) > TOLERATED_NM and gain > 1 and np.mean(moved[best][:, MISFIT] <= MISFIT_AT_LIMIT) > 0.6:
         raise InputError(
             f"{origin}: its wavelengths are shifted: its bands lie about {abs(SHIFTS_NM[best])} nm "
-            f"{'below' if SHIFTS_NM[best] > 0 else 'above'} the model's, where its spectra fit {2**gain:.0f} times better. "
+            f"{'below' if SHIFTS_NM[best] > 0 else 'above'} the model's, "
+            f"and its spectra fit {2**gain:.0f} times better once moved. "
             f"Correct the camera's wavelength calibration, or add hsi.shift_nm={shift_nm + SHIFTS_NM[best]:g}."
         )

@@ -27,7 +27,7 @@ def export_targets(pages: Iterable[list[Target]], path: Path) -> int:
         import pyarrow as pa
         from pyarrow.parquet import ParquetWriter
 
-        numbers = {int: pa.int64(), float: pa.float64(), float | None: pa.float64()}
+        numbers: dict[Any, Any] = {int: pa.int64(), float: pa.float64(), float | None: pa.float64()}
         schema = pa.schema(
             {name: numbers.get(field.annotation, pa.string()) for name, field in Target.model_fields.items()}
         )

@@ -12,7 +12,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -112,7 +112,9 @@ class Ledger:
             ):
                 continue
             bin_name = self._recipe.bin_for(verdict.material, verdict.confidence)
-            sizes = {"x_mm": grasp.u_mm + latch.position_mm} | {k: v for k, v in vars(grasp).items() if k != "u_mm"}
+            sizes: dict[str, Any] = {"x_mm": grasp.u_mm + latch.position_mm} | {
+                k: v for k, v in vars(grasp).items() if k != "u_mm"
+            }
             target = Target(
                 id=self._next_id,
                 time_s=latch.time_s,
@@ -228,7 +230,9 @@ class Ledger:
 
     def status(self) -> BeltStatus:
         now_s, position_mm = self._now()
-        settled = Counter(e.target.state for e in self._entries.values() if e.target.state in ("picked", "expired"))
+        settled = Counter[str](
+            e.target.state for e in self._entries.values() if e.target.state in ("picked", "expired")
+        )
         return BeltStatus(
             name=self.belt.name,
             robots=list(self.arms),
@@ -241,7 +245,7 @@ class Ledger:
             counts={
                 state: self._counts[state] + settled[state]
                 for state in ("picked", "failed", "skipped", "expired", "unwanted")
-            },  # type: ignore[index]
+            },
             robot_status=[
                 RobotStatus(
                     name=name,
@@ -354,5 +358,5 @@ class Ledger:
     def _warm_up(self) -> None:
         arm = next(iter(self.arms.values()))
         line = line_of([arm], [], [], 0.0, 0.0, 0.0)
-        objects, drops = np.array([[arm.home_mm[0], 0.0, 1.0]]), np.array([[arm.home_mm]], float)
+        objects, drops = np.array([[arm.robot.from_x_mm, 0.0, 1.0]]), np.array([[arm.at_mm]], float)
         choose(line._replace(objects=objects, drops=drops), 0, self.picking.scheduler)

@@ -58,6 +58,7 @@ class Cell:
         image = frame.read()
         if size_of(image) != self.calibration.rgb_size:
             raise InputError(
-                f"{frame.name}: the frame is {size_of(image)} pixels; the site is calibrated for {self.calibration.rgb_size}"
+                f"{frame.name}: the frame is {size_of(image)} pixels; "
+                f"the site is calibrated for {self.calibration.rgb_size}"
             )
         return image

@@ -26,7 +26,8 @@ class LineScorer:
         references = source.references(cell.settings.plant.belt.hsi_camera.saturation_count)
         if (columns := references.gain.shape[1]) != cell.calibration.hsi_columns:
             raise InputError(
-                f"{source.name}: its lines have {columns} columns; the site is calibrated for {cell.calibration.hsi_columns}"
+                f"{source.name}: its lines have {columns} columns; "
+                f"the site is calibrated for {cell.calibration.hsi_columns}"
             )
         self.source, self.scorer = source, Scorer(cell.hsi, references, source.name, cell.settings.hsi.shift_nm)
         self.scorer.score(np.zeros((1, *references.gain.shape), np.uint16))  # compiles the kernel

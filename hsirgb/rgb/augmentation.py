@@ -90,7 +90,7 @@ class Crops:
             centre = scene.objects[rng.integers(len(scene.objects))].centre + rng.normal(0, self.size[0] / 6, 2)
         half = np.minimum(self.size[0] / scale, frame) / 2
         centre = np.clip(centre, half, frame - half)
-        pose = turn(90 * rng.integers(4)) @ stretch(scale * rng.choice([-1, 1]), scale)
+        pose = turn(90 * int(rng.integers(4))) @ stretch(scale * rng.choice([-1, 1]), scale)
         matrix = shift(self.size[0] / 2, self.size[1] / 2) @ pose @ shift(*-centre)
         outlines = (outline.warped(matrix, self.size) for outline in scene.objects)
         image = cv2.warpAffine(scene.image, matrix[:2], self.size, borderValue=cv2.mean(scene.image[::16, ::16]))

@@ -34,7 +34,9 @@ def coco_results(detect: Callable[..., Detections], classes: list[str], frames: 
 
 def mask_ap(results: list[Result], frames: list[AnnotatedFrame]) -> dict[str, Any]:
     """COCO's mask AP (over IoU 0.5 to 0.95) and AP at IoU 0.5, over the classes that the frames contain."""
-    truth = [{"image_id": f.id, "category": name, "segmentation": rle} for f in frames for name, rle in f.objects]
+    truth: list[Result] = [
+        {"image_id": f.id, "category": name, "segmentation": rle} for f in frames for name, rle in f.objects
+    ]
     classes = sorted({row["category"] for row in truth})
     numbers = {frame.id: number for number, frame in enumerate(frames)}
 

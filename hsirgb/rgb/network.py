@@ -2,6 +2,7 @@
 
 import logging
 from pickle import UnpicklingError
+from typing import Any
 
 import timm
 import torch
@@ -23,7 +24,7 @@ MASK_ONLY_LEVEL = "masks"  # no region is proposed from this level of the pyrami
 LEVELS = {"light": (MASK_ONLY_LEVEL, "boxes"), "resnet50_fpn": ("0", "1", "2", "3", "pool")}
 
 
-def _timm_features(name: str, **options: object) -> nn.Module:
+def _timm_features(name: str, **options: Any) -> nn.Module:
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns that the ImageNet classifier goes unused
     if not timm.is_model(name):
         raise InputError(f"detector.network.backbone: timm has no model named {name}")

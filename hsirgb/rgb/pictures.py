@@ -8,7 +8,8 @@ from hsirgb.rgb.images import size_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then three of Paul Tol's. BGR.
 PALETTE = np.array(
-    [[233, 180, 86], [0, 159, 230], [115, 158, 0], [66, 228, 240], [178, 114, 0], [0, 94, 213], [167, 121, 204], [136, 34, 51], [51, 153, 153], [85, 34, 136]],
+    [[233, 180, 86], [0, 159, 230], [115, 158, 0], [66, 228, 240], [178, 114, 0],
+     [0, 94, 213], [167, 121, 204], [136, 34, 51], [51, 153, 153], [85, 34, 136]],
     np.uint8,
 )  # fmt: skip
 

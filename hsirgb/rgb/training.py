@@ -4,6 +4,7 @@ import itertools
 import math
 import os
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
@@ -92,7 +93,8 @@ class Trainer:
             DataLoader(crops, self.settings.batch, sampler=indices, collate_fn=_collate, num_workers=workers)
         )
         started_at, saved_at, recent = time.monotonic() - self.run.spent_s, time.monotonic(), []
-        with progress("Training the detector") as report:
+        with progress("Training the detector") as report, ExitStack() as on_leaving:
+            on_leaving.callback(self._save)  # also after Ctrl-C
             while (share := self._share_spent(len(crops.scenes))) < 1:
                 recent.append(self._step(next(batches), share))
                 self.run.steps, self.run.spent_s = self.run.steps + 1, time.monotonic() - started_at
@@ -104,7 +106,6 @@ class Trainer:
                 if time.monotonic() - saved_at > CHECKPOINT_INTERVAL_S:
                     self._save()
                     saved_at = time.monotonic()
-        self._save()
         return {name: _halved(value) for name, value in self.model.state_dict().items()}
 
     def _share_spent(self, frames: int) -> float:
@@ -125,7 +126,7 @@ class Trainer:
         features = {name: level.float() for name, level in features.items()}
         proposals, losses = self.model.rpn(ImageList(images, shapes), proposal_levels(features), targets)
         losses |= self.model.roi_heads(features, proposals, shapes, targets)[1]
-        total = sum(losses.values())
+        total = torch.stack(list(losses.values())).sum()
         if not torch.isfinite(total):
             raise InputError(f"training diverged at step {self.run.steps}; lower detector.training.learning_rate")
         self.optimiser.zero_grad()

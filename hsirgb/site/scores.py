@@ -43,7 +43,7 @@ class Confusion:
         return cls(classes.tolist(), answers, counts)
 
     def by_class(self) -> dict[str, dict[str, Any]]:
-        rows = {}
+        rows: dict[str, dict[str, Any]] = {}
         for index, name in enumerate(self.classes):
             hits, actual, claimed = self.counts[index, index], self.counts[index].sum(), self.counts[:, index].sum()
             false_alarms = (claimed - hits) / max(self.counts.sum() - actual, 1)

@@ -146,7 +146,8 @@ class Settings(Strict):
             raise ValueError(
                 f"the line queue does not reach across the RGB view: {self.hsi.queue_rows} rows of "
                 f"{belt.row_pitch_mm:g} mm hold {queue_mm:.0f} mm, but the camera gap of {gap_mm:.0f} mm and half the "
-                f"view, {half_view_mm:.0f} mm, need {gap_mm + half_view_mm:.0f} mm. Raise hsi.queue_rows or row_pitch_mm."
+                f"view, {half_view_mm:.0f} mm, need {gap_mm + half_view_mm:.0f} mm. "
+                "Raise hsi.queue_rows or row_pitch_mm."
             )
         batch_mm = self.hsi.batch_lines / belt.hsi_camera.lines_per_s * belt.max_speed_mm_s
         if batch_mm > gap_mm:

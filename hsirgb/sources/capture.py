@@ -1,6 +1,7 @@
 """A capture: a recording of one belt, as plain files."""
 
 import heapq
+import itertools
 from collections.abc import Iterator
 from dataclasses import astuple, fields
 from functools import cached_property, partial
@@ -53,7 +54,7 @@ class Capture:
         # The samples up to each batch go out just before it, so that none of its lines is placed by guesswork.
         moments = np.r_[np.arange(times_s[0], times_s[-1], ENCODER_CHUNK_S), [b.last_time_s for b in self.batches]]
         cuts = np.unique(np.r_[0, np.searchsorted(times_s, moments, side="right"), len(times_s)])
-        samples = (EncoderSamples(times_s[a:b], counts[a:b]) for a, b in zip(cuts, cuts[1:], strict=False))
+        samples = (EncoderSamples(times_s[a:b], counts[a:b]) for a, b in itertools.pairwise(cuts))
         streams: list[Iterator[Event]] = [samples, map(LinesReady, self.batches), iter(self.frames)]
         return heapq.merge(*streams, key=lambda event: event.time_s)
 

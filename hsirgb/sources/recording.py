@@ -30,7 +30,8 @@ def record(source: Source, folder: Path, batch_lines: int) -> None:
         write_cube(folder / f"{kind}REF_{capture.CUBE}", line[None], fields)
 
     samples: list[Any] = []
-    batches, frames, lines = [], [], 0
+    frames: list[tuple[str, float, int]] = []
+    batches, lines = [], 0
     with (folder / capture.CUBE).with_suffix(".raw").open("wb") as raw, progress("Recording") as report:
         for event in source.events(batch_lines):
             match event:

@@ -69,15 +69,20 @@ class SimulatedBelt:
             count = int(self.counts(time_s, self.belt.encoder))
             yield Frame(f"simulated frame {number}", time_s, count, partial(self.photograph, time_s))
 
+    @property
+    def lens(self) -> np.ndarray:
+        """From the cell frame, on the belt's surface, to the RGB frame's pixels."""
+        px_per_mm = FRAME_SIZE[1] / self.belt.rgb_camera.view_length_mm
+        lens = stretch(-px_per_mm if self.rgb_mirrored else px_per_mm, -px_per_mm) @ turn(self.rgb_turn_deg)
+        return shift(*(np.array(FRAME_SIZE) - 1) / 2) @ lens
+
     def photograph(self, time_s: float) -> np.ndarray:
         return cv2.multiply(self.frame_canvas(time_s)[0].image, _lighting(), scale=1 / 200)
 
     def frame_canvas(self, time_s: float) -> tuple[Canvas, list[Item]]:
         """The RGB frame before lighting, and the items that its layers' labels stand for."""
         camera, travel_mm = self.belt.rgb_camera, float(self.travel_mm(time_s))
-        px_per_mm = FRAME_SIZE[1] / camera.view_length_mm
-        lens = stretch(-px_per_mm if self.rgb_mirrored else px_per_mm, -px_per_mm) @ turn(self.rgb_turn_deg)
-        lens = shift(*(np.array(FRAME_SIZE) - 1) / 2) @ lens
+        lens = self.lens
         rubber = (lens @ shift(travel_mm % TEXTURE_MM, -TEXTURE_MM / 4))[:2]
         canvas = Canvas(
             cv2.warpAffine(_rubber(), rubber, FRAME_SIZE, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_WRAP)

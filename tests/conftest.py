@@ -1,0 +1,68 @@
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from hsirgb.cli import main
+from hsirgb.commissioning.demo import demo_site
+from hsirgb.commissioning.simulate import simulated_belt, write_capture
+from hsirgb.site.config import load_settings
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("quick")
+
+# It speeds up, stops, rolls back, crawls and runs again.
+ROUGH_SPEEDS = ((0, 400), (4, 500), (6, 0), (7, -200), (8, 60), (10, 450))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("HSIRGB_SHARED", Path(__file__).parents[2] / "shared")) / "data"
+    if not folder.is_dir():
+        pytest.skip(f"the real data is not at {folder}; set HSIRGB_SHARED")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def settings():
+    return load_settings({}, ["plant=demo"])
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A commissioned site that a test may change."""
+    return demo_site(tmp_path / "site")
+
+
+@pytest.fixture(scope="session")
+def capture(settings, tmp_path_factory):
+    belt = replace(simulated_belt(settings, "waste", seconds=18, seed=77), speeds=ROUGH_SPEEDS, duration_s=21.5)
+    return write_capture(belt, tmp_path_factory.mktemp("rough") / "capture", 200)
+
+
+@pytest.fixture(scope="session")
+def samples(settings, tmp_path_factory):
+    return write_capture(simulated_belt(settings, "samples", 28, seed=5), tmp_path_factory.mktemp("apart") / "c", 200)
+
+
+@pytest.fixture
+def hsirgb(monkeypatch, capsys):
+    """Run a command in this process. Returns what it printed, or its error if it `fails`."""
+
+    def run(*words, fails=False):
+        monkeypatch.setattr(sys, "argv", ["hsirgb", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        assert bool(stop.value.code) == fails, (stop.value.code, printed)
+        return str(stop.value.code) if fails else printed.out
+
+    return run

@@ -1,0 +1,131 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from sklearn.svm import SVC
+
+from hsirgb.commissioning.reviewed import decide_all, match, read_objects
+from hsirgb.fusion import training
+from hsirgb.fusion.svm import FusionModel
+from hsirgb.pipeline.cell import Cell
+from hsirgb.pipeline.conductor import Conductor
+from hsirgb.pipeline.stages import DirectCalls, local_stages, make_ledger
+from hsirgb.site.folder import Site
+from hsirgb.site.scores import Confusion, folds_by_object, wilson_interval
+from hsirgb.site.tables import read_table
+from hsirgb.sources.capture import Capture
+
+
+def run(site, capture, *overrides):
+    """The true materials, the decisions on them by index, and all the decisions."""
+    objects = read_objects(capture.folder / "truth/objects.csv", capture, site.settings.plant.belt)
+    decisions = decide_all(Cell.load(Site.open(site.folder, overrides)), capture)
+    return objects.materials, match(objects, decisions), decisions
+
+
+def test_each_object_gets_one_right_decision_on_a_rough_belt(site, capture):
+    materials, matched, decisions = run(site, capture)
+    assert len(materials) >= 25
+    assert len(matched) == len(materials) == len(decisions)
+    assert np.mean([matched[n].verdict.material == material for n, material in enumerate(materials)]) >= 0.95
+    heights = read_table(capture.folder / "truth/objects.csv").numbers("z_mm")
+    assert np.percentile([abs(matched[n].z_mm - z_mm) for n, z_mm in enumerate(heights)], 90) < 10
+
+
+def test_missing_lines_are_declared_and_never_read_as_dark_plastic(site, capture):
+    broken = Capture(capture.folder)
+    broken.batches = broken.batches[:6]
+    _, matched, decisions = run(site, broken)
+    blind = [decision.verdict for decision in decisions if decision.evidence.hsi is None]
+    assert len(blind) > len(matched) / 2
+    assert all(verdict.sensors == "rgb" and verdict.material in (verdict.rgb_material, "UNKNOWN") for verdict in blind)
+
+
+def test_what_the_detector_misses_is_still_counted(site, capture):
+    broken = Capture(capture.folder)
+    broken.frames = broken.frames[:10]
+    materials, matched, decisions = run(site, broken)
+    assert {decision.verdict.sensors for decision in decisions} == {"hsi"}
+    assert sum(decision.verdict.material == materials[n] for n, decision in matched.items()) >= 0.75 * len(materials)
+    assert len(decisions) <= len(materials)
+
+
+@pytest.mark.parametrize(("camera", "unneeded"), [("rgb", "hsi"), ("hsi", "detector")])
+def test_one_camera_needs_only_its_own_model(site, capture, camera, unneeded):
+    site.path(unneeded).unlink()
+    site.path("fusion").unlink()
+    materials, matched, _ = run(
+        site, Capture(capture.folder, camera == "hsi", camera == "rgb"), f"fusion={camera}_only"
+    )
+    assert sum(materials[n] in d.verdict.material.split("_") for n, d in matched.items()) >= 0.65 * len(materials)
+    assert not any(d.verdict.material == "ALU" for n, d in matched.items() if materials[n] == "DARK_PP")
+
+
+def test_a_cell_that_cannot_keep_up_drops_and_counts(site, capture):
+    class Stuck(DirectCalls):
+        def ready(self, future, timeout_s):
+            return False
+
+    short = Capture(capture.folder)
+    short.events = lambda lines: (event for event in capture.events(lines) if event.time_s < 3)
+    cell = Cell.load(site)
+    stages = local_stages(cell, short, make_ledger(site.settings))
+    report = Conductor(cell, short, type(stages)(**vars(stages) | {"calls": Stuck()}), real_time=True).run()
+    assert report.frames.scored <= 6
+    assert report.lines.dropped == 200
+    for tally in (report.lines, report.frames):
+        assert tally.read == tally.scored + tally.skipped + tally.dropped
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_stored_svm_gives_scikit_learns_margins(classes):
+    rng = np.random.default_rng(0)
+    labels = np.arange(120) % classes
+    features, everything = rng.normal(labels[:, None], 1, (120, 6)), np.ones(120, bool)
+    svm = training._fit(training.Examples(features, labels, np.arange(120), np.ones(120), everything), 3.5, 1, 4)
+    points = features @ svm.projection + svm.offset
+    expected = SVC(C=3.5, gamma="scale", decision_function_shape="ovo").fit(points, labels).decision_function(points)
+    assert svm.margins(features) == pytest.approx(expected if classes > 2 else -expected[:, None], abs=1e-2)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_train_fusion(site, samples, hsirgb, preset):
+    command = ("train", "fusion", site.folder, samples.folder, "--objects", samples.folder / "truth/objects.csv")
+    scores = json.loads(hsirgb(*command, f"fusion={preset}", "--json"))
+    assert scores["objects"] == scores["listed"]
+    assert scores["held_out_mean_class_accuracy"] > (0.9 if preset == "default" else 0.5)
+    assert (FusionModel.load(site.path("fusion")).svm.support.shape[1] == 4) == (preset == "paper")
+
+
+def test_another_captures_objects_are_refused(site, capture, samples, hsirgb):
+    objects = samples.folder / "truth/objects.csv"
+    assert "of that capture" in hsirgb("train", "fusion", site.folder, capture.folder, "--objects", objects, fails=True)
+
+
+def test_evaluate_makes_all_five_tables_and_keeps_text_as_text(site, capture, hsirgb, tmp_path):
+    truth = shutil.copytree(capture.folder / "truth", tmp_path / "truth")
+    (truth / "objects.csv").write_text((truth / "objects.csv").read_text().replace("ALU", "<b>$x^$"))
+    data = ["--hsi", capture.folder, "--labels", truth / "labels.hdr", "--coco", capture.folder / "truth/coco.json"]
+    data += ["--capture", capture.folder, "--objects", truth / "objects.csv"]
+    assert "Table 5" in hsirgb("evaluate", site.folder, "--out", tmp_path, *data)
+    figures, page = json.loads((tmp_path / "evaluation.json").read_text()), (tmp_path / "evaluation.html").read_text()
+    assert figures["table1_hsi_pixels"]["by_class"]["PET"]["precision"] > 0.95
+    assert figures["table2_hsi_objects"]["PET"]["over_50"]["rate"] > 0.8
+    assert figures["table3_rgb"]["mask_ap"] > 0.7
+    assert figures["table4_cell"]["by_class"]["<b>$x^$"]["sensitivity"] == 0
+    assert figures["table5_compared"]["PET"]["joint"]["rate"] == 1
+    assert "&lt;b&gt;$x^$" in page and "<b>" not in page and "worst mistakes" in page
+
+
+def test_every_measure_comes_from_one_matrix():
+    row = Confusion.of(list("aaaabbbbbb"), list("aaa?abbbbb")).by_class()["a"]
+    assert [row[name] for name in ("precision", "sensitivity", "fnr", "fpr", "f1")] == [0.75, 0.75, 0.25, 0.1667, 0.75]
+    assert wilson_interval(8, 10) == pytest.approx([0.4902, 0.9433])
+
+
+def test_folds_never_part_an_object():
+    objects = np.repeat(np.arange(20), 3)
+    folds = folds_by_object(objects % 2, objects, 5).reshape(20, 3)
+    assert (folds == folds[:, :1]).all()
+    assert np.bincount(folds[::2, 0]).tolist() == [2] * 5
