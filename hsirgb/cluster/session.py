@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import site
 import tempfile
@@ -26,6 +27,10 @@ def local_cluster() -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="hsirgb-", dir="/tmp", ignore_cleanup_errors=True) as home:
         # A Ray head asks cloud metadata addresses who it is, unless this file is in its home folder.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        # Ray's own ports need a token too. Left to make one, it says so on the user's terminal.
+        (Path(home) / ".ray").mkdir(mode=0o700)
+        (Path(home) / ".ray/auth_token").touch(mode=0o600)
+        (Path(home) / ".ray/auth_token").write_text(secrets.token_hex(32))
         os.environ.update(XDG_CACHE_HOME=str(user_cache_path()), PYTHONUSERBASE=site.getuserbase(), HOME=home)
         try:
             ray.init(

@@ -11,13 +11,13 @@ from hsirgb.commissioning.outlining import (
     FRAME_SPACING_MM,
     EmptyBelt,
     Shot,
-    is_single,
     occupied,
     outline,
     shots_of,
     unseen_by_hsi,
 )
 from hsirgb.errors import InputError
+from hsirgb.fusion.blobs import is_single
 from hsirgb.pipeline.cell import Cell
 from hsirgb.progress import progress, tracked
 from hsirgb.registration.patches import rgb_to_belt
@@ -81,7 +81,7 @@ class Labeller:
                 self.tally[self.classes[seen.label] if single else "touching"] += 1
                 if single:
                     self._keep(self.cutouts, seen.lifted_from(image), MOST_CUTOUTS)
-        self._keep(self.backgrounds, np.where(taken[..., None], belt.mean, image), MOST_BACKGROUNDS)
+        self._keep(self.backgrounds, belt.cleared(image, taken, self.rng), MOST_BACKGROUNDS)
         # A frame with objects left unmarked would teach the detector to overlook them.
         if all(single for _, single in found):
             self._write(name, image, [seen for seen, _ in found])

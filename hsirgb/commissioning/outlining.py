@@ -8,7 +8,7 @@ import numpy as np
 
 from hsirgb.belt.lines import LinePositions
 from hsirgb.commissioning.calibrate import odometer_of
-from hsirgb.fusion.blobs import MIN_AREA_MM2, blobs, disc, off_belt
+from hsirgb.fusion.blobs import MIN_AREA_MM2, blobs, disc, is_single, off_belt
 from hsirgb.fusion.evidence import Evidence, HsiEvidence
 from hsirgb.hsi.model import FIRST_MATERIAL, LABEL, MISSING
 from hsirgb.hsi.queue import LineQueue
@@ -26,7 +26,6 @@ THINNEST_MM = 6.0
 HEIGHTS_TRIED = 9
 UNUSUAL = 4.0  # standard deviations from the empty belt
 RIM_PX = 5  # within this of the HSI's outline, the RGB frame decides
-NOTCH_MM, NOTCH_DEG = 10.0, 125.0
 
 
 @dataclass(frozen=True)
@@ -77,20 +76,6 @@ def shots_of(cell: Cell, capture: Capture) -> Iterator[Shot]:
         yield Shot(frame, position_mm, found)
 
 
-def is_single(mask: np.ndarray, mm_per_px: float) -> bool:
-    """Two things that touch leave a sharp notch where their outlines cross; one thing's hollows are blunter."""
-    contours = cv2.findContours(np.pad(mask, 1).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-    outer = max(contours, key=cv2.contourArea)
-    points, reach = outer[:, 0].astype(float), round(NOTCH_MM * 1.5 / mm_per_px)
-    before, after = np.roll(points, reach, axis=0) - points, np.roll(points, -reach, axis=0) - points
-    turns_deg = np.degrees(
-        np.arctan2(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0], np.sum(before * after, axis=1))
-    )
-    hull = cv2.convexHull(outer)
-    notches = np.flatnonzero((turns_deg < 0) & (turns_deg > -NOTCH_DEG))
-    return not any(cv2.pointPolygonTest(hull, points[n], True) * mm_per_px > NOTCH_MM for n in notches)
-
-
 def in_frame(patch: Patch, calibration: Calibration, position_mm: float, z_mm: float) -> Cutout | None:
     """Where the RGB frame shows what the HSI saw, if it is that high."""
     foot_mm = calibration.hsi_y_mm[-1]
@@ -130,6 +115,15 @@ class EmptyBelt:
         self.mean = cv2.inpaint(mean.round().astype(np.uint8), unseen, 3, cv2.INPAINT_TELEA)
         self.spread = np.sqrt(np.maximum(variance, max(float(np.median(variance)), 1.0)))
 
+    def cleared(self, image: np.ndarray, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The frame without its objects. They give way to the mean, with grain from elsewhere in the frame."""
+        grain = cv2.subtract(image, cv2.blur(image, (15, 15)), mask=(~taken).view(np.uint8), dtype=cv2.CV_16S).clip(
+            -8, 8
+        )
+        filling = cv2.add(self.mean, np.roll(grain, rng.integers(len(image)), axis=0), dtype=cv2.CV_8U)
+        weight = cv2.blur(taken.astype(np.float32), (3 * RIM_PX, 3 * RIM_PX))
+        return cv2.blendLinear(filling, image, weight, 1 - weight)
+
     def unusual(self, image: np.ndarray) -> np.ndarray:
         difference = cv2.absdiff(cv2.blur(image, (3, 3)), cv2.blur(self.mean, (3, 3)))
         return cv2.max(cv2.max(difference[..., 0], difference[..., 1]), difference[..., 2]) > UNUSUAL * self.spread
@@ -153,7 +147,10 @@ def outline(
     refined = cv2.erode(mask[near], rim) | (cv2.dilate(mask[near], rim) & unusual[near])
     # Clear and dark objects hardly differ from the belt; for them the HSI's rim is the better one.
     cover = refined if unusual[near][mask[near] > 0].mean() > 0.8 else mask[near]
-    smooth = (cv2.GaussianBlur(cover * 255, (0, 0), 1.5) > 127).view(np.uint8) * 255
+    smooth = (cv2.GaussianBlur(cover * 255, (0, 0), 1.5) > 127).view(np.uint8)
+    cv2.fillPoly(
+        smooth, cv2.findContours(smooth, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], 255
+    )  # dirt is no hole
     return Cutout(0, near[1].start, near[0].start, smooth).trimmed()
 
 

@@ -8,11 +8,12 @@ from hsirgb.fusion.blobs import blobs, off_belt
 from hsirgb.fusion.evidence import Evidence, HsiEvidence, RgbEvidence
 from hsirgb.fusion.grasp import Grasp
 from hsirgb.fusion.judge import Judge, Verdict
+from hsirgb.fusion.seams import Piece, Seams, contact
 from hsirgb.fusion.tracks import Track, Tracker
 from hsirgb.hsi.model import FIRST_MATERIAL
 from hsirgb.hsi.queue import Strip
 from hsirgb.registration.calibration import Calibration
-from hsirgb.registration.patches import CELL_MM, Patch, Window, hsi_under
+from hsirgb.registration.patches import CELL_MM, Patch, Window
 from hsirgb.rgb.detections import Detections
 from hsirgb.site.settings import Settings
 
@@ -21,6 +22,7 @@ MIN_OWN_SHARE = 0.5  # of an outline; with less, it is a part of another object 
 REMEMBERED_MM = 3000.0  # a belt that rolls back this far brings no object a second time
 SWEEP_MM = 60.0  # the travel between searches for what the detector missed
 THINNEST_MISSED_MM = 22.0  # wider than the rims that outlines leave around their objects
+SMALLEST_TOUCHING_MM2, MOST_CONTACT = 3000.0, 0.3
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Fuser:
         self.tracker = Tracker(calibration, self.belt)
         # An object is decided as its leading edge leaves the view, or sooner if the robots need it sooner.
         self.decide_at_mm = min(calibration.view_mm[1], self.belt.decision_x_mm - settings.decision_margin_mm)
-        self._decided: list[Patch] = []
+        self.seams = Seams(calibration, self.belt.row_pitch_mm, self.tracker.typical_z_mm)
+        self._decided: list[Piece] = []
         self._swept_at_mm = -np.inf
 
     def step(
@@ -58,49 +61,77 @@ class Fuser:
             decisions += self._sweep(position_mm, strip, line_mm)
         # A belt that runs backwards for long carries tracks away upstream, where no decision awaits them.
         self.tracker.tracks = [t for t in self.tracker.tracks if t.span_mm[1] + position_mm > -REMEMBERED_MM]
-        self._decided = [p for p in self._decided if abs(p.window.i * CELL_MM + position_mm) < REMEMBERED_MM]
+        self._decided = [p for p in self._decided if abs(p.outline.window.i * CELL_MM + position_mm) < REMEMBERED_MM]
         return decisions
 
     def _close(self, track: Track) -> Decision | None:
+        if track not in self.tracker.tracks:  # it was joined to one that closed just before
+            return None
+        piece = self._piece(track)
         self.tracker.tracks.remove(track)
+        if piece is None:
+            return None
+        neighbours = []
+        for other in self._credible_near(piece.outline):
+            if (part := self._piece(other, beside=piece)) and self.seams.one_object(piece, part):
+                self.tracker.tracks.remove(other)
+                piece = piece.joined_with(part)
+            else:
+                neighbours.append(self.tracker.outline(other))
+        if any(self.seams.one_object(piece, decided) for decided in self._decided):
+            self._decided.append(piece)
+            return None
+        own = piece.outline.without(self._taken())
+        clear = own.without(neighbours)
+        return self._decide(piece, clear if clear.area > own.area / 3 else own)
+
+    def _piece(self, track: Track, beside: Piece | None = None) -> Piece | None:
+        """None if the track is too unsteady, or mostly covered by objects with a better claim."""
         rank = self.tracker.steadiness(track)
         if rank < MIN_STEADINESS:
             return None
         outline = self.tracker.outline(track)
-        near = [t for t in self._credible() if t.views[-1].patch.window.shared_with(outline.window)]
-        own = outline.without(
-            self._decided + [self.tracker.outline(t) for t in near if self.tracker.steadiness(t) > rank]
-        )
+        stronger = [self.tracker.outline(t) for t in self._credible_near(outline) if self.tracker.steadiness(t) > rank]
+        own = outline.without(self._taken() + stronger + ([beside.outline] if beside else []))
         if own.area <= MIN_OWN_SHARE * outline.area:
             return None
-        clear = own.without([self.tracker.outline(t) for t in near])
         central = min(track.best_views, key=lambda view: abs(view.seen_x_mm))
         rgb = RgbEvidence(track.class_scores(), central.class_scores)
-        clear = clear if clear.area > own.area / 3 else own
-        return self._decide(outline, clear, self.tracker.height_mm(track), rgb, track.strip)
+        return Piece(outline, self.tracker.height_mm(track), rgb, track.strip)
 
-    def _credible(self) -> list[Track]:
-        return [track for track in self.tracker.tracks if self.tracker.steadiness(track) >= MIN_STEADINESS]
+    def _taken(self) -> list[Patch]:
+        return [piece.outline for piece in self._decided]
+
+    def _credible_near(self, patch: Patch) -> list[Track]:
+        near = (track for track in self.tracker.tracks if track.views[-1].patch.window.shared_with(patch.window))
+        return [track for track in near if self.tracker.steadiness(track) >= MIN_STEADINESS]
 
     def _sweep(self, position_mm: float, strip: Strip, line_mm: float) -> list[Decision]:
         """Decide on what the HSI shows and no outline explains, before it leaves the strip."""
         self._swept_at_mm, half_width_mm = position_mm, self.belt.width_mm / 2
         start_mm, end_mm = np.array(self.calibration.view_mm) - position_mm
         window = Window.around(np.array([[start_mm, -half_width_mm], [end_mm, half_width_mm]]))
-        pixels = hsi_under(window, strip, self.calibration, self.belt.row_pitch_mm, self.tracker.typical_z_mm)
-        known = self._decided + [track.views[-1].patch for track in self._credible()]
-        found = blobs(Patch(window, off_belt(pixels)).without(known), THINNEST_MISSED_MM)
-        due = [blob for blob in found if blob.window.u_mm[-1] >= line_mm - 2 * SWEEP_MM]
-        return [self._decide(blob, blob, None, None, strip) for blob in due]
+        lying = Patch(window, off_belt(self.seams.pixels(window, strip, None)))
+        known = self._taken() + [track.views[-1].patch for track in self._credible_near(lying)]
+        decisions = []
+        for blob in blobs(lying.without(known), THINNEST_MISSED_MM):
+            if blob.window.u_mm[-1] < line_mm - 2 * SWEEP_MM:
+                continue
+            piece, touching = Piece(blob, None, None, strip), contact(blob, known)
+            # Beside a known object, a blob is far more often a corner that its outline left out.
+            others = self._decided + [part for t in self._credible_near(blob) if (part := self._piece(t))]
+            large = blob.area * CELL_MM**2 >= SMALLEST_TOUCHING_MM2 and touching < MOST_CONTACT
+            if not touching or (large and not any(self.seams.one_object(piece, other) for other in others)):
+                decisions.append(self._decide(piece, blob))
+        return decisions
 
-    def _decide(
-        self, outline: Patch, clear: Patch, z_mm: float | None, rgb: RgbEvidence | None, strip: Strip | None
-    ) -> Decision:
-        self._decided.append(outline)
+    def _decide(self, piece: Piece, clear: Patch) -> Decision:
+        self._decided.append(piece)
         hsi = None
-        if strip:
-            at_mm = self.tracker.typical_z_mm if z_mm is None else z_mm
-            pixels = hsi_under(clear.window, strip, self.calibration, self.belt.row_pitch_mm, at_mm)
-            hsi = HsiEvidence.of(pixels[clear.mask], FIRST_MATERIAL + len(self.judge.hsi_classes))
-        evidence = Evidence(outline.area * CELL_MM**2, rgb, hsi)
-        return Decision(Grasp.on(outline, clear), z_mm, self.judge.verdict(evidence), evidence, outline)
+        if piece.strip:
+            pixels = self.seams.pixels(clear.window, piece.strip, piece.z_mm)[clear.mask]
+            hsi = HsiEvidence.of(pixels, FIRST_MATERIAL + len(self.judge.hsi_classes))
+        evidence = Evidence(piece.outline.area * CELL_MM**2, piece.rgb, hsi)
+        return Decision(
+            Grasp.on(piece.outline, clear), piece.z_mm, self.judge.verdict(evidence), evidence, piece.outline
+        )

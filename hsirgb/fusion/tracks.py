@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from hsirgb.hsi.model import LABEL, MISSING
 from hsirgb.hsi.queue import Strip
 from hsirgb.registration.calibration import Calibration
 from hsirgb.registration.patches import Patch, Window, rgb_to_belt
@@ -86,23 +85,13 @@ class Tracker:
             continued[row].outline = None
 
     def copy_hsi(self, strip: Strip) -> None:
-        """Give each track the rows under it, and fill in those that had not come yet."""
+        """Give each track the rows under it, keeping those that the strip no longer has."""
         pitch_mm, line_x_mm = self.belt.row_pitch_mm, self.calibration.hsi_x_mm[-1]
         for track in self.tracks:
             tail_mm, lead_mm = track.span_mm
             first = int((line_x_mm - lead_mm - STRIP_MARGIN_MM) // pitch_mm)
             rows = int((lead_mm - tail_mm + 2 * STRIP_MARGIN_MM) // pitch_mm) + 2
-            held = track.strip
-            if held and held.first_row <= first + 10 and held.first_row + len(held.pixels) >= first + rows - 10:
-                first, rows = held.first_row, len(held.pixels)
-            elif held:
-                held = held.cut(first, rows)
-            missing = held.pixels[:, 0, LABEL] == MISSING if held else None
-            if held is None or missing is None:
-                held = strip.cut(first, rows)
-            elif missing.any():
-                held.pixels[missing] = strip.cut(first, rows).pixels[missing]
-            track.strip = held
+            track.strip = strip.cut(first, rows).filled_from(track.strip)
 
     def steadiness(self, track: Track) -> float:
         """The mean score over every frame that should have shown the object, counting a miss as 0."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hsirgb.hsi.model import MISSING, PLANES
+from hsirgb.hsi.model import LABEL, MISSING, PLANES
 
 
 def nearest_lines(lines_mm: np.ndarray, rows_mm: np.ndarray, pitch_mm: float) -> tuple[np.ndarray, np.ndarray]:
@@ -30,6 +30,18 @@ class Strip:
         if start < stop:
             pixels[start - first_row : stop - first_row] = self.pixels[start - self.first_row : stop - self.first_row]
         return Strip(first_row, pixels)
+
+    def filled_from(self, other: "Strip | None") -> "Strip":
+        missing = self.pixels[:, 0, LABEL] == MISSING
+        if other is None or not missing.any():
+            return self
+        pixels = self.pixels.copy()
+        pixels[missing] = other.cut(self.first_row, len(pixels)).pixels[missing]
+        return Strip(self.first_row, pixels)
+
+    def joined_with(self, other: "Strip") -> "Strip":
+        first, end = min(self.first_row, other.first_row), max(s.first_row + len(s.pixels) for s in (self, other))
+        return self.cut(first, end - first).filled_from(other)
 
 
 class LineQueue:

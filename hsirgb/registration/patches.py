@@ -32,6 +32,11 @@ class Window:
         last_i, last_j = np.ceil((points_mm.max(axis=0) + margin_mm) / CELL_MM).astype(int).tolist()
         return cls(i, j, last_i - i + 1, last_j - j + 1)
 
+    def with_room_for(self, other: "Window") -> "Window":
+        i, j = min(self.i, other.i), min(self.j, other.j)
+        ends = np.max([(w.i + w.width, w.j + w.height) for w in (self, other)], axis=0).tolist()
+        return Window(i, j, ends[0] - i, ends[1] - j)
+
     @property
     def from_belt(self) -> np.ndarray:
         """The matrix from the belt frame to this window's array."""
@@ -82,6 +87,12 @@ class Patch:
     def overlap(self, other: "Patch") -> int:
         shared = self.window.shared_with(other.window)
         return int(np.count_nonzero(self.mask[shared[0]] & other.mask[shared[1]])) if shared else 0
+
+    def mask_in(self, window: Window) -> np.ndarray:
+        mask = np.zeros((window.height, window.width), bool)
+        if shared := window.shared_with(self.window):
+            mask[shared[0]] = self.mask[shared[1]]
+        return mask
 
     def without(self, others: list["Patch"]) -> "Patch":
         mask = self.mask.copy()

@@ -12,6 +12,8 @@ from hsirgb.rgb.images import network_size, shrink, size_of
 
 MIN_VISIBLE_PX = 40
 MOST_HIDDEN = 0.35  # of an object, by one that is pasted on it
+MOST_ON_TOP = 0.6  # of a pasted object; lying wholly on another, it would look like a label
+RELABELLED_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ def load_scene(frame: AnnotatedFrame, classes: list[str], input_px: int) -> Scen
 def scatter(canvas: Canvas, cutout: Cutout, rng: np.random.Generator, size_range: float = 1.3) -> None:
     """Paste at a random place, angle, size and brightness, where it hides little of any other object."""
     size = size_of(canvas.image)
-    scales = size_range ** rng.uniform(-1, 1) * rng.uniform(0.9, 1.1, 2) * (rng.choice([-1, 1]), 1)
-    pose = turn(rng.uniform(0, 360)) @ stretch(*scales) @ shift(*-cutout.centre)
+    scales = size_range ** rng.uniform(-1, 1) * rng.uniform(0.85, 1.15, 2) * (rng.choice([-1, 1]), 1)
+    pose = turn(rng.uniform(0, 360)) @ stretch(*scales) @ turn(rng.uniform(0, 180)) @ shift(*-cutout.centre)
     for _ in range(4):
         placed = cutout.warped(shift(*rng.uniform(0, size)) @ pose, size)
         if placed is None:
@@ -49,7 +51,7 @@ def scatter(canvas: Canvas, cutout: Cutout, rng: np.random.Generator, size_range
         under = np.zeros(canvas.image.shape[:2], np.uint8)
         under[placed.window] = placed.cover
         shared = [(cv2.min(layer.cover, under[layer.window]).sum(), layer.cover.sum()) for layer in canvas.layers]
-        if all(hidden <= MOST_HIDDEN * whole for hidden, whole in shared):
+        if all(hidden <= min(MOST_HIDDEN * whole, MOST_ON_TOP * placed.cover.sum()) for hidden, whole in shared):
             canvas.paste(placed, light=1.35 ** rng.uniform(-1, 0.7))
             return
 
@@ -59,6 +61,22 @@ def _recoloured(cutout: Cutout, rng: np.random.Generator) -> Cutout:
     hsv = cv2.cvtColor(cutout.pixels, cv2.COLOR_BGR2HSV_FULL)
     hsv[..., 0] += np.uint8(rng.integers(256))
     return replace(cutout, pixels=cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR_FULL))
+
+
+def _relabel(image: np.ndarray, outline: Cutout, donor: Cutout, rng: np.random.Generator) -> None:
+    """Print a band or a panel of another object's surface on this one, which is still one object.
+
+    A site has too few kinds of object for the network to learn otherwise that a change of look is not an edge.
+    """
+    assert donor.pixels is not None
+    height, width = outline.cover.shape
+    centre, longest = rng.uniform(0.2, 0.8, 2) * (width, height), max(width, height)
+    sides = rng.uniform(0.15, 0.5) * longest, longest * (2 if rng.random() < 0.6 else rng.uniform(0.15, 0.5))
+    corners = cv2.boxPoints((tuple(centre), sides, rng.uniform(0, 180))).round().astype(np.int32)
+    weight = cv2.fillConvexPoly(np.zeros_like(outline.cover), corners, 1) * outline.cover * np.float32(1 / 255)
+    rows, columns = (slice(side // 4, side - side // 4) for side in donor.cover.shape)
+    surface = cv2.resize(donor.pixels[rows, columns], (width, height))
+    image[outline.window] = cv2.blendLinear(surface, image[outline.window], weight, 1 - weight)
 
 
 class Crops:
@@ -76,12 +94,19 @@ class Crops:
         rng = np.random.default_rng([self.seed, index])
         canvas = self._cropped(self.scenes[rng.integers(len(self.scenes))], rng)
         for _ in range(rng.integers(self.pasted_objects + 1) if self.stock else 0):
-            cutouts = self.stock[rng.choice(len(self.stock), p=self.class_odds)]
-            cutout = cutouts[rng.integers(len(cutouts))]
-            scatter(canvas, _recoloured(cutout, rng) if rng.random() < 0.5 else cutout, rng)
+            scatter(canvas, self._cutout(rng), rng)
+        outlines = [o for o in canvas.visible() if np.count_nonzero(o.cover > 127) >= MIN_VISIBLE_PX]
+        for outline in outlines:
+            if self.stock and rng.random() < RELABELLED_SHARE:
+                _relabel(canvas.image, outline, self._cutout(rng), rng)
         gains = 1.25 ** rng.uniform(-1, 1) * rng.uniform(0.94, 1.06, 3)
         image = cv2.transform(canvas.image, np.column_stack([np.diag(gains), np.full(3, rng.uniform(-10, 10))]))
-        return Scene(image, [o for o in canvas.visible() if np.count_nonzero(o.cover > 127) >= MIN_VISIBLE_PX])
+        return Scene(image, outlines)
+
+    def _cutout(self, rng: np.random.Generator) -> Cutout:
+        cutouts = self.stock[rng.choice(len(self.stock), p=self.class_odds)]
+        cutout = cutouts[rng.integers(len(cutouts))]
+        return _recoloured(cutout, rng) if rng.random() < 0.5 else cutout
 
     def _cropped(self, scene: Scene, rng: np.random.Generator) -> Canvas:
         scale, frame = 1.25 ** rng.uniform(-1, 1), np.array(size_of(scene.image))
