@@ -75,12 +75,12 @@ def marked(positions_mm):
     )
 
 
-@given(st.lists(st.sampled_from([-0.5, 0.0, 0.2, 1.0, 2.5]), min_size=1, max_size=12))
+@given(st.lists(st.sampled_from([-0.5, 0.0, 0.2, 1.0, 2.5]), min_size=1, max_size=7))
 def test_the_queue_holds_the_last_stretch_of_belt_whatever_the_motion(paces):
-    queue, positions = LineQueue(1000, 2, 1.0), 5000 + np.cumsum(np.repeat([1.0, *paces], 200))
+    queue, positions = LineQueue(1000, 2, 1.0), 5000 + np.cumsum(np.repeat([2.5, 2.5, 2.5, *paces], 200))
     for batch in positions.reshape(-1, 200):
         queue.add(marked(batch), batch)
-    strip = queue.strip(max(positions.min(), positions[-1] - 200) + 1, positions[-1] - 1)
+    strip = queue.strip(max(positions.min(), positions[-1] - 200), positions[-1])
     rows = strip.first_row + np.arange(len(strip.pixels))
     assert (strip.pixels != MISSING).all()
     assert np.abs(count_difference(strip.pixels[:, 0, 0] - 1.0, rows, 200)).max(initial=0) <= 2

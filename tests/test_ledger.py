@@ -141,7 +141,7 @@ def test_a_restart_carries_on_with_what_is_on_the_belt(site):
     for y_mm in (300, 0, -300):
         rig.put(y_mm=y_mm)
     rig.ledger.report(rig.wait_for_claim("r1").id, "r1", "picked")
-    held = rig.claim("r1")
+    held = rig.wait_for_claim("r1")
     rig.ledger.set_bin_full("r3", "PE", True)
     with pytest.raises(InputError, match="served already"):
         Ledger(site.settings, site.history)

@@ -122,7 +122,7 @@ def test_the_pick_point_is_well_inside_even_a_ring(i, j, angle_deg, hole):
     ring = Patch(Window(i, j, 161, 161), cv2.circle(mask, (80, 80), hole, 0, cv2.FILLED) > 0)
     grasp = Grasp.on(ring, ring)
     assert depths_mm(ring.mask)[round(grasp.y_mm / CELL_MM) - j, round(grasp.u_mm / CELL_MM) - i] >= 20
-    assert abs((grasp.angle_deg - angle_deg + 90) % 180 - 90) < 8
+    assert abs((grasp.angle_deg - angle_deg + 90) % 180 - 90) < 2
     assert (grasp.length_mm, grasp.width_mm) == pytest.approx((302, 162), abs=6)
 
 

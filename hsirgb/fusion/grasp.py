@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from hsirgb.registration.patches import CELL_MM, Patch
+from hsirgb.rgb.compositor import transform, turn
 
 AMPLE_MM = 30.0  # further than this from any edge, nearness to the centre matters more
 
@@ -27,10 +28,10 @@ class Grasp:
         points = np.column_stack([clear.window.u_mm[columns], clear.window.y_mm[rows]])
         u_mm, y_mm = points[np.linalg.norm(points - outline.centre_mm(), axis=1).argmin()]
 
-        corners = cv2.boxPoints(cv2.minAreaRect(cv2.findNonZero(outline.mask.view(np.uint8))))
-        short, long = sorted(np.diff(corners[:3], axis=0), key=np.linalg.norm)
-        angle_deg = (np.degrees(np.arctan2(long[1], long[0])) + 90) % 180 - 90
-        length_mm, width_mm = (float(np.linalg.norm(side) + 1) * CELL_MM for side in (long, short))
+        moments = cv2.moments(outline.mask.view(np.uint8))
+        angle_deg = np.degrees(np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"])) / 2
+        lengthwise = transform(turn(-angle_deg), np.argwhere(outline.mask)[:, ::-1])
+        length_mm, width_mm = ((np.ptp(lengthwise, axis=0) + 1) * CELL_MM).tolist()
         return cls(float(u_mm), float(y_mm), float(angle_deg), length_mm, width_mm)
 
 
