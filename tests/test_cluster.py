@@ -51,7 +51,7 @@ def processes_in(folder):
 
 @contextmanager
 def served(tmp_path, *words):
-    """A running cell. However it is ended, none of its processes may stay behind."""
+    """A running cell. Unless it is killed outright, none of its processes may stay behind."""
     folder, port = tmp_path / uuid.uuid4().hex, free_port()
     folder.mkdir()
     command = [*HSIRGB, *map(str, words), "--port", str(port)]
@@ -65,7 +65,11 @@ def served(tmp_path, *words):
         assert "Traceback" not in cell.communicate(timeout=60)[1]
     finally:
         cell.kill()
-    eventually(lambda: not processes_in(folder), 60)
+    if cell.returncode == -signal.SIGKILL:  # Ray's two agents would take a minute to give up on their head
+        for pid in processes_in(folder):
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
+    eventually(lambda: not processes_in(folder), 3)
 
 
 def targets(folder):

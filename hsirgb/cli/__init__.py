@@ -19,7 +19,10 @@ for commands in (run, commission, examine, robots):
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's stop is as clean as Ctrl-C
+    # A service manager's stop, or a closed terminal, is as clean as Ctrl-C. Under nohup a hang-up stays ignored.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="hsirgb")
     except InputError as error:

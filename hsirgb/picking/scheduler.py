@@ -16,8 +16,10 @@ FROM_X, TO_X, SPEED, GRIP, RELEASE, AT_X, AT_Y, FREE_IN = range(8)
 MARGIN_S = 0.05  # for the answer to reach the robot
 LEAD_S = 0.25  # a target is handed out no more than this before the robot must start for it
 HORIZON_S = 20.0
-CANDIDATES = 10
-TIME_PRICE, HASTE = 0.5, 0.02
+CANDIDATES = 6
+URGENCIES = (0.0, 0.05, 0.1)  # rules from the quickest first towards the oldest first; their mean steadies the choice
+TIME_PRICE = 0.7  # a typical pick's time could be spent on objects not yet seen, and is worth this share of one
+FAVOUR = 0.3
 
 Point = tuple[float, float]
 
@@ -79,50 +81,65 @@ def _options(line: Line, robot: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @njit(cache=True)
-def _play_out(line: Line, robot: int, first: int, first_end_s: float, urgency: float) -> float:
-    """What the whole line would gain if `robot` took `first`, and every robot then followed a quick rule."""
+def _play_out(
+    line: Line, robot: int, first: int, first_end_s: float, urgency: float, price: float, favours_s: np.ndarray
+) -> float:
+    """What the line would gain, less the price of its time, if `robot` took `first` and all then followed a rule."""
     objects, speed = line.objects, line.speed_mm_s
     taken = np.zeros(len(objects), np.bool_)
     taken[first] = True
-    gain = objects[first, 2] * (1 - HASTE * first_end_s)
+    # The first pick's time is the only one that is sure to be spent, so it counts twice.
+    gain = objects[first, 2] - 2 * price * first_end_s
     for number in range(len(line.arms)):
         arm, drops = line.arms[number], line.drops[number]
         x, y, now_s = arm[AT_X], arm[AT_Y], arm[FREE_IN]
         if number == robot:
             x, y, now_s = drops[first, 0], drops[first, 1], first_end_s
         while True:
-            best, best_cost, best_end_s = -1, np.inf, 0.0
+            best, best_cost, best_wait_s, best_end_s = -1, np.inf, 0.0, 0.0
             for n in range(len(objects)):
-                if not taken[n]:
-                    end_s = plan_pick(arm, x, y, now_s, objects[n, 0], objects[n, 1], drops[n, 0], drops[n, 1], speed)[
-                        1
-                    ]
-                    slack_s = (arm[TO_X] - objects[n, 0]) / max(speed, 1.0) - now_s
-                    cost = (end_s - now_s + urgency * slack_s) / objects[n, 2]
-                    if end_s < np.inf and cost < best_cost:
-                        best, best_cost, best_end_s = n, cost, end_s
+                if taken[n]:
+                    continue
+                wait_s, end_s = plan_pick(
+                    arm, x, y, now_s, objects[n, 0], objects[n, 1], drops[n, 0], drops[n, 1], speed
+                )
+                slack_s = (arm[TO_X] - objects[n, 0]) / max(speed, 1.0) - now_s
+                cost = (end_s - now_s + urgency * slack_s - favours_s[number, n]) / objects[n, 2]
+                if end_s < np.inf and cost < best_cost:
+                    best, best_cost, best_wait_s, best_end_s = n, cost, max(wait_s, 0.0), end_s
             if best < 0:
                 break
             taken[best] = True
-            gain += objects[best, 2] * (1 - HASTE * best_end_s)
+            gain += objects[best, 2] - price * (best_end_s - now_s - best_wait_s)
             x, y, now_s = drops[best, 0], drops[best, 1], best_end_s
     return gain
 
 
+def _look_ahead(line: Line, robot: int, candidates: list[int], ends_s: np.ndarray) -> int:
+    # Each robot's way across the belt to each object and back. What is far for all downstream is better taken now.
+    across_s = 2 * np.abs(line.drops[..., 1] - line.objects[:, 1]) / line.arms[:, SPEED, None]
+    typical_s = np.nanmean(across_s) + line.arms[robot, GRIP] + line.arms[robot, RELEASE]
+    downstream_s = np.vstack([np.fmin(across_s[1:], typical_s), np.full(len(line.objects), typical_s)])
+    favours_s = FAVOUR * np.minimum.accumulate(downstream_s[::-1])[::-1]
+    price = TIME_PRICE * line.objects[:, 2].mean() / max(typical_s, MARGIN_S)
+    gains = [
+        [_play_out(line, robot, n, ends_s[n], urgency, price, favours_s) for urgency in URGENCIES] for n in candidates
+    ]
+    return candidates[np.sum(gains, axis=1).argmax()]
+
+
 def choose(line: Line, robot: int, rule: str) -> tuple[int | None, float]:
     """The object to hand out now and when the robot will be done with it; or None, and when to ask again."""
-    waits, ends = _options(line, robot)
-    ready = np.flatnonzero(waits <= LEAD_S)
+    waits_s, ends_s = _options(line, robot)
+    ready = np.flatnonzero(waits_s <= LEAD_S)
     if not len(ready):
-        return None, float(waits.min(initial=np.inf)) - LEAD_S
+        return None, float(waits_s.min(initial=np.inf)) - LEAD_S
     if rule == "fifo":
         best = ready[line.objects[ready, 0].argmax()]
     elif rule == "shortest":
-        best = ready[ends[ready].argmin()]
+        best = ready[ends_s[ready].argmin()]
     else:
-        ready = ready[np.argsort(ends[ready] / line.objects[ready, 2])[:CANDIDATES]]
-        best = max(ready, key=lambda n: sum(_play_out(line, robot, n, ends[n], urgency) for urgency in URGENCIES))
-    return int(best), float(ends[best])
-
-
-URGENCIES = (0.0, 0.1, 0.3)
+        best = _look_ahead(
+            line, robot, ready[np.argsort(ends_s[ready] / line.objects[ready, 2])[:CANDIDATES]].tolist(), ends_s
+        )
+    return int(best), float(ends_s[best])
