@@ -15,9 +15,9 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from hsirgb.api.access import OPERATOR, Access
-from hsirgb.api.desk import MOST_WAIT_S, POLL_S, Desk
+from hsirgb.api.desk import MOST_WAIT_S, POLL_S, STATUSES, Desk, status_of
 from hsirgb.picking import history
-from hsirgb.picking.targets import BeltStatus, Claim, ConflictError, HistoryPage, NotFoundError, Result, State, Target
+from hsirgb.picking.targets import BeltStatus, Claim, HistoryPage, NotFoundError, Result, State, Target
 from hsirgb.site.settings import Label, Recipe
 
 MOST_BODY_BYTES = 64 * 1024
@@ -168,7 +168,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
         return Response(json.dumps({"detail": problems}), 422, media_type="application/json")
     return Response(
         json.dumps({"detail": str(error)}),
-        404 if isinstance(error, NotFoundError) else 409,
+        status_of(error),
         media_type="application/json",
     )
 
@@ -180,7 +180,7 @@ def build_app(desks: dict[str, Desk], access: Access) -> FastAPI:
     app.state.desks, app.state.access, app.state.streams = desks, access, asyncio.Semaphore(MOST_STREAMS)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BODY_BYTES)
     app.include_router(routes)
-    for error in (NotFoundError, ConflictError, RequestValidationError):
+    for error in (*STATUSES, RequestValidationError):
         app.add_exception_handler(error, _refuse)
 
     @app.get("/healthz", responses={503: {"description": "The cell is starting, or its encoder is silent."}})

@@ -6,10 +6,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from hsirgb.picking.targets import Claim
+from hsirgb.errors import InputError
+from hsirgb.picking.targets import Claim, ConflictError, NotFoundError
 
 MOST_WAIT_S = 30.0
 POLL_S = 0.2  # a new target is a second or more from any robot, so this delays no pick
+STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409, InputError: 503, OSError: 503}
+
+
+def status_of(error: Exception) -> int:
+    return next(status for kind, status in STATUSES.items() if isinstance(error, kind))
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from urllib.parse import quote, unquote
 
 from hsirgb.api.access import OPERATOR, Access
-from hsirgb.api.desk import MOST_WAIT_S, Desk
-from hsirgb.picking.targets import Claim, ConflictError, NotFoundError
+from hsirgb.api.desk import MOST_WAIT_S, STATUSES, Desk, status_of
+from hsirgb.picking.targets import Claim, NotFoundError
 
 MOST_CHARACTERS = 80  # the longest string that an ABB controller holds
 MOST_CONNECTIONS = 64
@@ -41,10 +41,8 @@ class Conversation:
             return await self._obey(*line.split())
         except RefusedError as error:
             return f"ERROR {error}"
-        except NotFoundError as error:
-            return f"ERROR 404 {error}"
-        except ConflictError as error:
-            return f"ERROR 409 {error}"
+        except tuple(STATUSES) as error:
+            return f"ERROR {status_of(error)} {error}"
 
     async def _obey(self, verb: str, *words: str) -> str:
         match verb.upper(), words:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hsirgb.picking.entries import Entry
 from hsirgb.picking.frames import RobotFrame
-from hsirgb.picking.history import Entry
 from hsirgb.picking.scheduler import Line, arm_row
 from hsirgb.site.plant import Robot
 

@@ -4,11 +4,13 @@ import fcntl
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from hsirgb.errors import InputError
-from hsirgb.picking.targets import HistoryPage, Outcome, Target
+from hsirgb.picking.entries import Entry
+from hsirgb.picking.targets import HistoryPage, Target
 
 FORMAT_VERSION = 1
 FIELDS = list(Target.model_fields)
@@ -19,14 +21,6 @@ SCHEMA = f"""
     CREATE TABLE full_bins (robot TEXT, bin TEXT, PRIMARY KEY (robot, bin));
     PRAGMA user_version = {FORMAT_VERSION};
 """
-
-
-@dataclass
-class Entry:
-    target: Target
-    outcomes: dict[str, Outcome | None] = field(default_factory=dict)  # by each robot that claimed it; None unreported
-    on_belt: bool = True
-    u_mm: float = 0.0  # in the running cell's belt frame, which is not stored
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,7 @@ class Query:
 class History:
     def __init__(self, path: Path | None, most_rows: int | None = None) -> None:
         """With `most_rows` it is the one writer; without, a reader. With no path nothing is kept."""
-        self.most_rows = most_rows
+        self.path, self.most_rows = path, most_rows
         if path and most_rows:
             self._lock = path.with_suffix(".lock").open("w")
             try:
@@ -71,7 +65,7 @@ class History:
 
     def save(self, entries: Iterable[Entry]) -> None:
         rows = [(*vars(entry.target).values(), json.dumps(entry.outcomes), entry.on_belt) for entry in entries]
-        with self._db:
+        with self._writing():
             self._db.executemany(f"REPLACE INTO targets VALUES ({', '.join('?' * (len(FIELDS) + 2))})", rows)
             if self.most_rows:
                 self._db.execute("DELETE FROM targets WHERE id <= ?", [self.last_id() - self.most_rows])
@@ -112,8 +106,16 @@ class History:
 
     def set_full(self, robot: str, bin_name: str, full: bool) -> None:
         change = "REPLACE INTO full_bins VALUES (?, ?)" if full else "DELETE FROM full_bins WHERE robot = ? AND bin = ?"
-        with self._db:
+        with self._writing():
             self._db.execute(change, (robot, bin_name))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with self._db:
+                yield
+        except sqlite3.OperationalError as error:
+            raise InputError(f"{self.path}: cannot be written ({error})") from None
 
     def _select(self, condition: str, *values: object, limit: int = -1) -> list[Entry]:
         rows = self._db.execute(f"SELECT * FROM targets WHERE {condition} ORDER BY id LIMIT ?", [*values, limit])

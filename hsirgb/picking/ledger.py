@@ -8,19 +8,20 @@ An object that leaves the last robot's reach ends as failed or skipped if that w
 if it has no bin, and otherwise as expired.
 """
 
-import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hsirgb.belt.encoders import BeltState, count_at, count_difference
+from hsirgb.belt.encoders import BeltState, count_at
 from hsirgb.picking.crew import Arm, line_of
+from hsirgb.picking.entries import Entry
+from hsirgb.picking.events import EventLog
 from hsirgb.picking.frames import RobotFrame
-from hsirgb.picking.history import Entry, History, Query
-from hsirgb.picking.scheduler import choose
+from hsirgb.picking.history import History, Query
+from hsirgb.picking.scheduler import choose, warm_up
 from hsirgb.picking.targets import (
     BeltStatus,
     Claim,
@@ -30,7 +31,6 @@ from hsirgb.picking.targets import (
     NotFoundError,
     Outcome,
     RobotStatus,
-    State,
     Target,
 )
 from hsirgb.site.artefacts import write_file
@@ -45,8 +45,6 @@ REPORT_GRACE_S = 1.0  # after a pick should have ended
 RUN_OUT_MM = 1000.0  # objects stay listed this far past the last robot, and a late result still counts
 MOST_ON_BELT = 5000
 MOST_FULL_BINS = 256
-EVENTS_KEPT = 5000
-ROLLBACK_MM = 200.0
 WAITING = ("offered", "unwanted")
 
 
@@ -60,12 +58,8 @@ class Ledger:
         clock: Callable[[], float] | None = None,
     ) -> None:
         """Without a `clock`, time passes only as the belt's state is advanced."""
-        self.belt, self.picking, self._recipe, self.recipe_path = (
-            settings.plant.belt,
-            settings.picking,
-            settings.recipe,
-            recipe_path,
-        )
+        self.belt, self.picking = settings.plant.belt, settings.picking
+        self._recipe, self.recipe_path = settings.recipe, recipe_path
         self.clock, self.history = clock, History(history_path, settings.picking.history_rows)
         self.arms = {
             robot.name: Arm(robot, (frames or {}).get(robot.name, RobotFrame(made_from="")), robot.home_mm)
@@ -76,15 +70,15 @@ class Ledger:
                 self.arms[name].full_bins.add(bin_name)
         self.end_x_mm = max([self.belt.decision_x_mm, *(robot.to_x_mm for robot in self.belt.robots)]) + RUN_OUT_MM
         self.first_id = self._next_id = self.history.last_id() + 1
-        self._inherited = self.history.on_belt()  # from an earlier run; placed at the first encoder reading
-        self._entries = {entry.target.id: entry for entry in self._inherited}
-        self._taken_over = {entry.target.id for entry in self._inherited}
+        # What an earlier run left on the belt. It is placed at the first encoder reading.
+        self._inherited = {entry.target.id: entry for entry in self.history.on_belt()}
+        self._entries = dict(self._inherited)
         self._counts: Counter[str] = Counter()
-        self._events: deque[Event] = deque(maxlen=EVENTS_KEPT)
+        self._events = EventLog()
         self._state: BeltState | None = None
         self._state_clock_s = 0.0
-        if clock and self.arms:  # compile the scheduler before a robot is waiting for it
-            self._warm_up()
+        if clock:
+            warm_up(self.picking.scheduler)
 
     # What the pipeline tells it.
 
@@ -97,40 +91,28 @@ class Ledger:
             overdue = arm.holds and now_s > arm.free_s + REPORT_GRACE_S and self._has_passed(arm, position_mm)
             if overdue or (arm.holds and self._is_silent(arm, now_s)):
                 self._release(arm)
-        gone = [
-            e for e in self._entries.values() if e.u_mm + position_mm > self.end_x_mm and e.target.state != "claimed"
-        ]
-        self._close(gone + list(self._entries.values())[: max(len(self._entries) - MOST_ON_BELT, 0)])
+        # On a belt that never carries them off, the oldest make room.
+        surplus = len(self._entries) - MOST_ON_BELT
+        self._close(
+            [
+                entry
+                for age, entry in enumerate(self._entries.values())
+                if age < surplus or (entry.u_mm + position_mm > self.end_x_mm and entry.target.state != "claimed")
+            ]
+        )
 
     def offer(self, decisions: Sequence["Decision"], latch: BeltState) -> None:
         position_mm, added = self._now()[1], []
         for decision in decisions:
-            grasp, verdict = decision.grasp, decision.verdict
-            if any(
-                np.hypot(e.u_mm - grasp.u_mm, e.target.y_mm - grasp.y_mm) < e.target.width_mm / 2
-                for e in self._inherited
-            ):
+            if any(entry.on_belt and entry.lies_under(decision) for entry in self._inherited.values()):
                 continue
-            bin_name = self._recipe.bin_for(verdict.material, verdict.confidence)
-            sizes: dict[str, Any] = {"x_mm": grasp.u_mm + latch.position_mm} | {
-                k: v for k, v in vars(grasp).items() if k != "u_mm"
-            }
-            target = Target(
-                id=self._next_id,
-                time_s=latch.time_s,
-                count=count_at(latch.position_mm, self.belt.encoder),
-                z_mm=None if decision.z_mm is None else round(decision.z_mm, 1),
-                bin=bin_name,
-                issued_count=count_at(position_mm, self.belt.encoder),
-                issued_at=round(time.time(), 3),
-                state="offered" if bin_name else "unwanted",
-                **{name: round(value, 1) for name, value in sizes.items()},
-                **vars(verdict),
-            )
-            if bin_name and grasp.u_mm + position_mm > self.belt.decision_x_mm:
-                target.state, target.cause = "expired", "late"
-            self._entries[target.id], self._next_id = Entry(target, u_mm=grasp.u_mm), self._next_id + 1
-            added.append(self._entries[target.id])
+            entry = Entry.issued(self._next_id, decision, latch, position_mm, self.belt)
+            entry.offer(self._recipe)
+            if entry.target.bin and entry.u_mm + position_mm > self.belt.decision_x_mm:
+                entry.target.state, entry.target.cause = "expired", "late"
+            self._entries[self._next_id] = entry
+            self._next_id += 1
+            added.append(entry)
         self._record(added)
 
     def finish(self) -> None:
@@ -157,8 +139,8 @@ class Ledger:
                 return seconds
             entry = arm.holds = offered[chosen]
             arm.free_s, arm.at_mm = now_s + seconds, arm.drop_mm(entry) or arm.at_mm
-            entry.outcomes[robot], entry.target.robot = None, robot
-            self._change(entry, "claimed")
+            entry.outcomes[robot], entry.target.robot, entry.target.state = None, robot, "claimed"
+            self._record([entry])
         return Claim(
             **vars(arm.holds.target),
             pose=arm.frame.pose(arm.holds.target, arm.robot.to_x_mm),
@@ -175,6 +157,7 @@ class Ledger:
         if robot not in entry.outcomes:
             raise ConflictError(f"{robot} has not claimed target {target_id}")
         if entry.outcomes[robot] == outcome:
+            self.history.save([entry])  # the first try may have failed at the disk
             return entry.target
         if entry.outcomes[robot]:
             raise ConflictError(f"{robot} has reported target {target_id} as {entry.outcomes[robot]}")
@@ -185,16 +168,9 @@ class Ledger:
         entry.outcomes[robot] = outcome
         if arm.holds is entry:
             arm.holds = None
-        if passed_on and outcome != "picked":
-            self._record([entry])
-        elif entry.on_belt:
-            entry.target.robot = robot
-            self._change(entry, "picked" if outcome == "picked" else self._waiting_state(entry))
-        else:  # a result that comes after its object was written off corrects the record
-            if self._counts[entry.target.state] and (target_id >= self.first_id or target_id in self._taken_over):
-                self._counts.update({entry.target.state: -1, outcome: 1})
-            entry.target.robot, entry.target.cause = robot, None
-            self._change(entry, outcome)
+        if outcome == "picked" or not passed_on:
+            self._settle(entry, robot, outcome)
+        self._record([entry])
         return entry.target
 
     def set_bin_full(self, robot: str, bin_name: str, full: bool) -> None:
@@ -217,7 +193,8 @@ class Ledger:
             write_file(self.recipe_path, as_yaml(recipe))
         self._recipe, changed = recipe, []
         for entry in (entry for entry in self._entries.values() if entry.target.state in WAITING):
-            before, entry.target.state = entry.target.bin, self._waiting_state(entry)
+            before = entry.target.bin
+            entry.offer(recipe)
             changed += [entry] if entry.target.bin != before else []
         self._record(changed)
         return recipe
@@ -259,10 +236,7 @@ class Ledger:
         )
 
     def events(self, after: int | None) -> tuple[list[Event], int]:
-        """The changes since event `after`, or none if that is None, and the number of the latest."""
-        latest = self._events[-1].number if self._events else 0
-        missed = 0 if after is None else min(latest - after if after <= latest else latest, len(self._events))
-        return [self._events[-back] for back in range(missed, 0, -1)], latest
+        return self._events.since(after)
 
     def page(self, query: Query, after: int, limit: int) -> HistoryPage:
         return self.history.page(query, after, limit)
@@ -289,74 +263,45 @@ class Ledger:
     def _has_passed(self, arm: Arm, position_mm: float) -> bool:
         return arm.holds is not None and arm.holds.u_mm + position_mm > arm.robot.to_x_mm
 
+    def _settle(self, entry: Entry, robot: str, outcome: Outcome) -> None:
+        target = entry.target
+        # A result that comes after its object was written off corrects the count.
+        if not entry.on_belt and (target.id >= self.first_id or target.id in self._inherited):
+            self._counts[target.state] -= 1
+            self._counts[outcome] += 1
+        target.robot, target.state, target.cause = robot, outcome, None
+        if entry.on_belt and outcome != "picked":
+            entry.offer(self._recipe)
+
     def _release(self, arm: Arm) -> None:
         if entry := arm.holds:
             arm.holds = None
-            self._change(entry, self._waiting_state(entry))
-
-    def _waiting_state(self, entry: Entry) -> State:
-        entry.target.bin = self._recipe.bin_for(entry.target.material, entry.target.confidence)
-        return "offered" if entry.target.bin else "unwanted"
-
-    def _change(self, entry: Entry, state: State) -> None:
-        entry.target.state = state
-        self._record([entry])
+            entry.offer(self._recipe)
+            self._record([entry])
 
     def _record(self, entries: list[Entry]) -> None:
         if entries:
             self.history.save(entries)
         for entry in entries:
-            self._events.append(
-                Event(number=self._events[-1].number + 1 if self._events else 1, target=entry.target.model_copy())
-            )
+            self._events.add(entry.target)
 
     def _close(self, entries: list[Entry], cause: str | None = None) -> None:
         """Give each its final state, and count it."""
-        entries = list({entry.target.id: entry for entry in entries}.values())
+        working = [arm for arm in self.arms.values() if not self._is_silent(arm, self._now()[0])]
         for entry in entries:
-            target = entry.target
-            if target.state in ("offered", "claimed"):
-                outcome = entry.outcomes.get(target.robot or "")
-                reachable = any(
-                    arm.drop_mm(entry) and not self._is_silent(arm, self._now()[0]) for arm in self.arms.values()
-                )
-                target.state = outcome or "expired"
-                target.cause = (
-                    None if outcome else cause or ("abandoned" if target.robot else "busy" if reachable else "no_robot")
-                )
-            for arm in self.arms.values():
-                arm.holds = None if arm.holds is entry else arm.holds
-            entry.on_belt = False
-            self._counts[target.state] += 1
-            self._entries.pop(target.id, None)
-        self._inherited = [entry for entry in self._inherited if entry.on_belt]
+            untried = "busy" if any(arm.drop_mm(entry) for arm in working) else "no_robot"
+            entry.write_off(cause or ("abandoned" if entry.target.robot else untried))
+            self._counts[entry.target.state] += 1
+            del self._entries[entry.target.id]
+        for arm in self.arms.values():
+            arm.holds = arm.holds if arm.holds and arm.holds.on_belt else None
         self._record(entries)
 
     def _take_over(self, state: BeltState) -> None:
         """Go on with what an earlier run left on the belt, where the encoder still tells where it is."""
-        encoder, lost = self.belt.encoder, []
-        half_range_mm = encoder.modulus / encoder.counts_per_mm / 2
-        for entry in self._inherited:
-            target = entry.target
-            moved_mm = (
-                float(count_difference(count_at(state.position_mm, encoder), target.count, encoder.modulus))
-                / encoder.counts_per_mm
-            )
-            entry.u_mm = target.x_mm + moved_mm - state.position_mm
-            if (
-                moved_mm < -ROLLBACK_MM
-                or (time.time() - target.issued_at) * self.belt.max_speed_mm_s > half_range_mm + moved_mm
-            ):
-                lost.append(entry)
-                continue
-            if target.state == "claimed" and (arm := self.arms.get(target.robot or "")):
+        self._close([e for e in self._entries.values() if not e.relocate(state.position_mm, self.belt)], "stopped")
+        for entry in self._entries.values():
+            if entry.target.state == "claimed" and (arm := self.arms.get(entry.target.robot or "")):
                 arm.holds, arm.heard_s, arm.free_s = entry, state.time_s, state.time_s
-            elif target.state in ("claimed", *WAITING):
-                target.state = self._waiting_state(entry)
-        self._close(lost, cause="stopped")
-
-    def _warm_up(self) -> None:
-        arm = next(iter(self.arms.values()))
-        line = line_of([arm], [], [], 0.0, 0.0, 0.0)
-        objects, drops = np.array([[arm.robot.from_x_mm, 0.0, 1.0]]), np.array([[arm.at_mm]], float)
-        choose(line._replace(objects=objects, drops=drops), 0, self.picking.scheduler)
+            elif entry.target.state in ("claimed", *WAITING):
+                entry.offer(self._recipe)

@@ -143,3 +143,9 @@ def choose(line: Line, robot: int, rule: str) -> tuple[int | None, float]:
             line, robot, ready[np.argsort(ends_s[ready] / line.objects[ready, 2])[:CANDIDATES]].tolist(), ends_s
         )
     return int(best), float(ends_s[best])
+
+
+def warm_up(rule: str) -> None:
+    """Compile now, before a robot is waiting."""
+    arms = np.array([arm_row(Robot(name="any", from_x_mm=0, to_x_mm=1000), (0, 0))], float)
+    choose(Line(0.0, arms, np.ones((1, 3)), np.ones((1, 1, 2))), 0, rule)

@@ -1,6 +1,7 @@
 """The two Mask R-CNN architectures, both assembled from torchvision's parts."""
 
 import logging
+from functools import partial
 from pickle import UnpicklingError
 from typing import Any
 
@@ -14,7 +15,7 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads
-from torchvision.ops import Conv2dNormActivation, MultiScaleRoIAlign
+from torchvision.ops import Conv2dNormActivation, FrozenBatchNorm2d, MultiScaleRoIAlign
 
 from hsirgb.errors import InputError
 from hsirgb.site.settings import DetectorTraining, Network
@@ -103,7 +104,8 @@ def build_network(network: Network, classes: int) -> MaskRCNN:
     """An untrained network for `classes` kinds of object. Nothing is downloaded."""
     if network.architecture == "light":
         return _light(network.backbone or "", classes)
-    backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, trainable_layers=5)
+    norm = partial(FrozenBatchNorm2d, eps=0.0)  # as the COCO weights were trained
+    backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, trainable_layers=5, norm_layer=norm)
     return MaskRCNN(backbone, classes + 1, rpn_post_nms_top_n_train=500, box_batch_size_per_image=64)
 
 

@@ -72,7 +72,8 @@ class Trainer:
         torch.manual_seed(self.settings.seed)
         self.model: MaskRCNN = build_network(settings.network, classes)
         self.model.to(self.device, memory_format=torch.channels_last)
-        freeze(self.model, self.settings.frozen)
+        pretrained = self.settings.pretrained or self.settings.weights
+        freeze(self.model, self.settings.frozen if pretrained else "nothing")
         for layer in depthwise_layers(self.model):
             if layer.stride != (1, 1):  # in bfloat16 a CPU takes thirty times as long over their backward pass
                 _keep_in_float32(layer)
@@ -82,7 +83,7 @@ class Trainer:
             for in_body, rate in ((False, 1.0), (True, BACKBONE_RATE))
         ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
-        if not self._resume() and (self.settings.pretrained or self.settings.weights):
+        if not self._resume() and pretrained:
             load_pretrained(self.model, settings.network, self.settings)
 
     def fit(self, crops: Crops) -> Arrays:

@@ -1,18 +1,24 @@
 """The typed form of the Hydra groups in `conf/`, whose files say what each setting does."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from hsirgb.site.artefacts import Strict
 from hsirgb.site.plant import Plant
 
+T = TypeVar("T")
 UNKNOWN = "UNKNOWN"  # the cell declines to decide
 Share = Annotated[float, Field(ge=0, le=1)]
 # Hydra would read "${" in a stored recipe as a lookup, and "???" as a missing value.
 Label = Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f${}?\\]+$")]
 Holdout = Annotated[float, Field(gt=0, le=0.5)]
+
+
+def _listed(table: dict[str, T], material: str, otherwise: T) -> T:
+    """A recipe and the training data may not agree on letter case."""
+    return next((value for name, value in table.items() if name.casefold() == material.casefold()), otherwise)
 
 
 class Recipe(Strict):
@@ -29,16 +35,16 @@ class Recipe(Strict):
     def bin_for(self, material: str, confidence: float) -> str | None:
         if material == UNKNOWN:
             return None
-        sure, own = confidence >= self.min_confidence, self.bins.get(material, material)
+        sure, own = confidence >= self.min_confidence, _listed(self.bins, material, material)
         if self.sorting == "positive":
             return own if sure else None
         # The belt's end is the product, so whatever is not surely product has to come off.
-        if sure and material in self.product:
+        if sure and _listed(dict.fromkeys(self.product, True), material, False):
             return None
         return own if sure and own else self.reject_bin
 
     def value_of(self, material: str) -> float:
-        return self.values.get(material, 1.0)
+        return _listed(self.values, material, 1.0)
 
 
 class Preprocessing(Strict):
