@@ -6,11 +6,11 @@ import numpy as np
 
 from hsirgb.fusion.blobs import blobs, off_belt
 from hsirgb.fusion.evidence import Evidence, HsiEvidence, RgbEvidence
-from hsirgb.fusion.grasp import Grasp
+from hsirgb.fusion.grasp import Grasp, narrowed
 from hsirgb.fusion.judge import Judge, Verdict
 from hsirgb.fusion.seams import Piece, Seams, contact
 from hsirgb.fusion.tracks import Track, Tracker
-from hsirgb.hsi.model import FIRST_MATERIAL
+from hsirgb.hsi.model import FIRST_MATERIAL, LABEL
 from hsirgb.hsi.queue import Strip
 from hsirgb.registration.calibration import Calibration
 from hsirgb.registration.patches import CELL_MM, Patch, Window
@@ -129,8 +129,9 @@ class Fuser:
         self._decided.append(piece)
         hsi = None
         if piece.strip:
-            pixels = self.seams.pixels(clear.window, piece.strip, piece.z_mm)[clear.mask]
-            hsi = HsiEvidence.of(pixels, FIRST_MATERIAL + len(self.judge.hsi_classes))
+            pixels = self.seams.pixels(clear.window, piece.strip, piece.z_mm)
+            if hsi := HsiEvidence.of(pixels[clear.mask], FIRST_MATERIAL + len(self.judge.hsi_classes)):
+                clear = narrowed(clear, pixels[..., LABEL] == hsi.leader)
         evidence = Evidence(piece.outline.area * CELL_MM**2, piece.rgb, hsi)
         return Decision(
             Grasp.on(piece.outline, clear), piece.z_mm, self.judge.verdict(evidence), evidence, piece.outline

@@ -10,6 +10,7 @@ from hsirgb.registration.patches import CELL_MM, Patch
 from hsirgb.rgb.compositor import transform, turn
 
 AMPLE_MM = 30.0  # further than this from any edge, nearness to the centre matters more
+ROOM_MM = 16.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Grasp:
         lengthwise = transform(turn(-angle_deg), np.argwhere(outline.mask)[:, ::-1])
         length_mm, width_mm = ((np.ptp(lengthwise, axis=0) + 1) * CELL_MM).tolist()
         return cls(float(u_mm), float(y_mm), float(angle_deg), length_mm, width_mm)
+
+
+def narrowed(clear: Patch, own_material: np.ndarray) -> Patch:
+    """Keep to the object's main material where a cup fits on it: another may be something lying on top."""
+    mask = clear.mask & (cv2.blur(own_material.astype(np.float32), (5, 5)) > 0.5)
+    return Patch(clear.window, mask) if depths_mm(mask).max() >= ROOM_MM else clear
 
 
 def depths_mm(mask: np.ndarray) -> np.ndarray:

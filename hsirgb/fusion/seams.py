@@ -19,7 +19,7 @@ TOUCHING_MM = 6.0
 BAND_MM = 18.0  # each side is sampled from TOUCHING_MM to this far from the other
 MIN_SHARED_LABELS = 0.6
 MOST_STEP = 0.6 * STEPS_PER_OCTAVE  # in misfit and in brightness
-MIN_DOUBT, ENOUGH = 0.03, 0.33
+MIN_DOUBT, ENOUGH = 0.03, 0.38
 LEVEL_MM = 2.5
 
 
