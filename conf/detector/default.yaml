@@ -2,7 +2,7 @@
 network:
   architecture: light
   backbone: mobilenetv4_conv_small.e2400_r224_in1k  # any timm model with features at strides 4 to 32
-  input_px: 448           # frames are shrunk until their long side is this long
+  input_px: 512           # frames are shrunk until their long side is this long
   proposals: 48           # regions examined in each frame, and so the most objects found in one
 training:
   minutes: 20             # the time budget

@@ -32,6 +32,7 @@ def local_cluster() -> Iterator[None]:
         (Path(home) / ".ray/auth_token").touch(mode=0o600)
         (Path(home) / ".ray/auth_token").write_text(secrets.token_hex(32))
         os.environ.update(XDG_CACHE_HOME=str(user_cache_path()), PYTHONUSERBASE=site.getuserbase(), HOME=home)
+        os.environ.setdefault("RAY_worker_niceness", "0")  # Ray would put the belt behind every other program
         try:
             ray.init(
                 address="local",

@@ -11,13 +11,13 @@ from hsirgb.commissioning.outlining import (
     FRAME_SPACING_MM,
     EmptyBelt,
     Shot,
+    is_single,
     occupied,
     outline,
     shots_of,
     unseen_by_hsi,
 )
 from hsirgb.errors import InputError
-from hsirgb.fusion.blobs import is_single
 from hsirgb.pipeline.cell import Cell
 from hsirgb.progress import progress, tracked
 from hsirgb.registration.patches import rgb_to_belt

@@ -8,7 +8,7 @@ import numpy as np
 
 from hsirgb.belt.lines import LinePositions
 from hsirgb.commissioning.calibrate import odometer_of
-from hsirgb.fusion.blobs import MIN_AREA_MM2, blobs, disc, is_single, off_belt
+from hsirgb.fusion.blobs import MIN_AREA_MM2, blobs, disc, off_belt
 from hsirgb.fusion.evidence import Evidence, HsiEvidence
 from hsirgb.hsi.model import FIRST_MATERIAL, LABEL, MISSING
 from hsirgb.hsi.queue import LineQueue
@@ -25,6 +25,7 @@ OVERHANG_MM = 250.0  # the HSI is searched this far beyond the frame, to see the
 THINNEST_MM = 6.0
 HEIGHTS_TRIED = 9
 UNUSUAL = 4.0  # standard deviations from the empty belt
+NOTCH_MM, NOTCH_DEG = 12.0, 130.0
 RIM_PX = 5  # within this of the HSI's outline, the RGB frame decides
 
 
@@ -74,6 +75,20 @@ def shots_of(cell: Cell, capture: Capture) -> Iterator[Shot]:
                 Blob(patch, cell.judge.verdict(Evidence(0.0, None, hsi)).material, is_single(patch.mask, CELL_MM))
             )
         yield Shot(frame, position_mm, found)
+
+
+def is_single(mask: np.ndarray, mm_per_px: float) -> bool:
+    """Two things that touch leave a sharp notch where their outlines cross; one thing's hollows are blunter."""
+    contours = cv2.findContours(np.pad(mask, 1).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    outer = max(contours, key=cv2.contourArea)
+    points, reach = outer[:, 0].astype(float), round(NOTCH_MM * 1.5 / mm_per_px)
+    before, after = np.roll(points, reach, axis=0) - points, np.roll(points, -reach, axis=0) - points
+    turns_deg = np.degrees(
+        np.arctan2(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0], np.sum(before * after, axis=1))
+    )
+    hull = cv2.convexHull(outer)
+    notches = np.flatnonzero((turns_deg < 0) & (turns_deg > -NOTCH_DEG))
+    return not any(cv2.pointPolygonTest(hull, points[n], True) * mm_per_px > NOTCH_MM for n in notches)
 
 
 def in_frame(patch: Patch, calibration: Calibration, position_mm: float, z_mm: float) -> Cutout | None:

@@ -7,7 +7,6 @@ from hsirgb.hsi.model import BACKGROUND, LABEL, NO_SIGNAL
 from hsirgb.registration.patches import CELL_MM, Patch, Window
 
 MIN_AREA_MM2 = 600.0
-NOTCH_MM, NOTCH_DEG = 12.0, 130.0
 
 
 def disc(diameter_mm: float) -> np.ndarray:
@@ -32,17 +31,3 @@ def blobs(patch: Patch, thinnest_mm: float) -> list[Patch]:
         for number, (left, top, width, height, area) in enumerate(stats.tolist())
         if number and area * CELL_MM**2 >= MIN_AREA_MM2
     ]
-
-
-def is_single(mask: np.ndarray, mm_per_px: float) -> bool:
-    """Two things that touch leave a sharp notch where their outlines cross; one thing's hollows are blunter."""
-    contours = cv2.findContours(np.pad(mask, 1).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-    outer = max(contours, key=cv2.contourArea)
-    points, reach = outer[:, 0].astype(float), round(NOTCH_MM * 1.5 / mm_per_px)
-    before, after = np.roll(points, reach, axis=0) - points, np.roll(points, -reach, axis=0) - points
-    turns_deg = np.degrees(
-        np.arctan2(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0], np.sum(before * after, axis=1))
-    )
-    hull = cv2.convexHull(outer)
-    notches = np.flatnonzero((turns_deg < 0) & (turns_deg > -NOTCH_DEG))
-    return not any(cv2.pointPolygonTest(hull, points[n], True) * mm_per_px > NOTCH_MM for n in notches)

@@ -8,7 +8,7 @@ from hsirgb.fusion.blobs import blobs, off_belt
 from hsirgb.fusion.evidence import Evidence, HsiEvidence, RgbEvidence
 from hsirgb.fusion.grasp import Grasp, narrowed
 from hsirgb.fusion.judge import Judge, Verdict
-from hsirgb.fusion.seams import Piece, Seams, contact
+from hsirgb.fusion.seams import REACH_MM, Piece, Seams, contact
 from hsirgb.fusion.tracks import Track, Tracker
 from hsirgb.hsi.model import FIRST_MATERIAL, LABEL
 from hsirgb.hsi.queue import Strip
@@ -40,7 +40,9 @@ class Fuser:
         self.tracker = Tracker(calibration, self.belt)
         # An object is decided as its leading edge leaves the view, or sooner if the robots need it sooner.
         self.decide_at_mm = min(calibration.view_mm[1], self.belt.decision_x_mm - settings.decision_margin_mm)
-        self.seams = Seams(calibration, self.belt.row_pitch_mm, self.tracker.typical_z_mm)
+        self.seams = Seams(
+            calibration, self.belt.row_pitch_mm, self.tracker.typical_z_mm, FIRST_MATERIAL + len(judge.hsi_classes)
+        )
         self._decided: list[Piece] = []
         self._swept_at_mm = -np.inf
 
@@ -103,7 +105,8 @@ class Fuser:
         return [piece.outline for piece in self._decided]
 
     def _credible_near(self, patch: Patch) -> list[Track]:
-        near = (track for track in self.tracker.tracks if track.views[-1].patch.window.shared_with(patch.window))
+        window = patch.window.grown(REACH_MM)
+        near = (track for track in self.tracker.tracks if track.views[-1].patch.window.shared_with(window))
         return [track for track in near if self.tracker.steadiness(track) >= MIN_STEADINESS]
 
     def _sweep(self, position_mm: float, strip: Strip, line_mm: float) -> list[Decision]:
@@ -130,7 +133,7 @@ class Fuser:
         hsi = None
         if piece.strip:
             pixels = self.seams.pixels(clear.window, piece.strip, piece.z_mm)
-            if hsi := HsiEvidence.of(pixels[clear.mask], FIRST_MATERIAL + len(self.judge.hsi_classes)):
+            if hsi := HsiEvidence.of(pixels[clear.mask], self.seams.labels):
                 clear = narrowed(clear, pixels[..., LABEL] == hsi.leader)
         evidence = Evidence(piece.outline.area * CELL_MM**2, piece.rgb, hsi)
         return Decision(

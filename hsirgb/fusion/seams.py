@@ -1,6 +1,7 @@
-"""Telling two objects that touch from one that the detector split, as it does a bottle at its label or a hinged tray.
+"""Telling two objects from one that the detector split, as it does a bottle at its label or a tray at its hinge.
 
-The HSI is the witness: across one object, material, spectral fit and brightness all run on through the seam.
+No one sign settles it, since like objects often touch. But the pieces of one object share their materials, the fit of
+their spectra and their height, they meet along a long seam, and the detector is less sure of them.
 """
 
 from dataclasses import dataclass
@@ -8,19 +9,17 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from hsirgb.fusion.blobs import disc, is_single
-from hsirgb.fusion.evidence import RgbEvidence
-from hsirgb.hsi.model import BRIGHTNESS, LABEL, MISFIT, MISSING, STEPS_PER_OCTAVE
+from hsirgb.fusion.blobs import disc
+from hsirgb.fusion.evidence import HsiEvidence, RgbEvidence
+from hsirgb.hsi.model import FIRST_MATERIAL, STEPS_PER_OCTAVE
 from hsirgb.hsi.queue import Strip
 from hsirgb.registration.calibration import Calibration
 from hsirgb.registration.patches import CELL_MM, Patch, Window, hsi_under
 
 TOUCHING_MM = 6.0
-BAND_MM = 18.0  # each side is sampled from TOUCHING_MM to this far from the other
-MIN_SHARED_LABELS = 0.6
-MOST_STEP = 0.6 * STEPS_PER_OCTAVE  # in misfit and in brightness
-MIN_DOUBT, ENOUGH = 0.03, 0.38
-LEVEL_MM = 2.5
+REACH_MM = 70.0  # something lying across an object can part its pieces by this much
+USUAL_STEP_MM = 10.0
+EVEN_ODDS = -7.5
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,11 @@ class Piece:
     z_mm: float | None
     rgb: RgbEvidence | None
     strip: Strip | None
+
+    @property
+    def doubt(self) -> float:
+        """The detector's, that this is an object."""
+        return 1.01 - float(self.rgb.pooled_scores.sum()) if self.rgb else 0.5
 
     def joined_with(self, other: "Piece") -> "Piece":
         larger = max(self, other, key=lambda piece: piece.outline.area)
@@ -51,8 +55,7 @@ def _union(first: Patch, second: Patch, window: Window) -> np.ndarray:
 
 def contact(patch: Patch, others: list[Patch]) -> float:
     """The share of a patch's edge that touches the others."""
-    corners_mm = np.array([patch.window.u_mm[[0, -1]], patch.window.y_mm[[0, -1]]]).T
-    window = Window.around(corners_mm, TOUCHING_MM + CELL_MM)
+    window = patch.window.grown(TOUCHING_MM + CELL_MM)
     rest = [other.mask_in(window) for other in others if other.window.shared_with(window)]
     if not rest:
         return 0.0
@@ -67,35 +70,37 @@ class Seams:
     calibration: Calibration
     pitch_mm: float
     typical_z_mm: float
+    labels: int
 
     def pixels(self, window: Window, strip: Strip, z_mm: float | None) -> np.ndarray:
         return hsi_under(window, strip, self.calibration, self.pitch_mm, self.typical_z_mm if z_mm is None else z_mm)
 
     def one_object(self, first: Piece, second: Piece) -> bool:
         small, large = sorted((first, second), key=lambda piece: piece.outline.area)
-        if not (small.strip and large.strip and (touching := contact(small.outline, [large.outline]))):
+        if not (small.strip and large.strip and small.outline.window.grown(REACH_MM).shared_with(large.outline.window)):
             return False
         window = small.outline.window.with_room_for(large.outline.window)
-        # Like objects touch often, so continuity is not enough. It takes a doubtful detection, equal heights,
-        # or an outline with no notch.
-        doubt = 1 - float(small.rgb.pooled_scores.sum()) if small.rgb else 1.0
-        level = small.z_mm is not None and large.z_mm is not None and abs(small.z_mm - large.z_mm) <= LEVEL_MM
-        suspect = (doubt >= MIN_DOUBT and doubt + touching >= ENOUGH) or (level and touching >= ENOUGH / 2)
-        if not suspect and not (
-            touching >= ENOUGH and is_single(_union(small.outline, large.outline, window), CELL_MM)
-        ):
-            return False
-        pixels, whole = (
-            self.pixels(window, small.strip.joined_with(large.strip), large.z_mm),
-            large.outline.mask_in(window),
-        )
+        whole = large.outline.mask_in(window)
         part = small.outline.mask_in(window) & ~whole
-        sides = [
-            pixels[mask & _grown(other, BAND_MM) & ~_grown(other, TOUCHING_MM - 1) & (pixels[..., LABEL] != MISSING)]
-            for mask, other in ((part, whole), (whole, part))
-        ]
-        if not all(map(len, sides)):
+        gap_mm = CELL_MM * cv2.distanceTransform((~whole).view(np.uint8), cv2.DIST_L2, 3)[part].min(initial=np.inf)
+        if gap_mm > REACH_MM:
             return False
-        shares = [np.bincount(side[:, LABEL], minlength=256) / len(side) for side in sides]
-        steps = np.abs(np.median(sides[0], axis=0) - np.median(sides[1], axis=0))[[MISFIT, BRIGHTNESS]]
-        return bool(np.minimum(*shares).sum() >= MIN_SHARED_LABELS and steps.max() <= MOST_STEP)
+        pixels = self.pixels(window, small.strip.joined_with(large.strip), large.z_mm)
+        one, other = (HsiEvidence.of(pixels[mask], self.labels) for mask in (part, whole))
+        if one is None or other is None:
+            return False
+        shared = np.minimum(one.shares, other.shares)
+        material = FIRST_MATERIAL + shared[FIRST_MATERIAL:].argmax()
+        misfit_step = STEPS_PER_OCTAVE * abs(one.misfits[material] - other.misfits[material])
+        height_step_mm = USUAL_STEP_MM if small.z_mm is None or large.z_mm is None else abs(small.z_mm - large.z_mm)
+        # Log odds. Each difference counts from about the noise of its measure.
+        odds = (
+            9 * shared.sum()
+            - 3 * np.log(2 + misfit_step)
+            - 1.5 * np.log(2 + height_step_mm)
+            + 10 * contact(small.outline, [large.outline])
+            - np.log(2 + gap_mm)
+            + np.log(small.doubt)
+            + 1.5 * np.log(large.doubt)
+        )
+        return bool(odds > EVEN_ODDS)

@@ -32,6 +32,10 @@ class Window:
         last_i, last_j = np.ceil((points_mm.max(axis=0) + margin_mm) / CELL_MM).astype(int).tolist()
         return cls(i, j, last_i - i + 1, last_j - j + 1)
 
+    def grown(self, by_mm: float) -> "Window":
+        cells = round(by_mm / CELL_MM)
+        return Window(self.i - cells, self.j - cells, self.width + 2 * cells, self.height + 2 * cells)
+
     def with_room_for(self, other: "Window") -> "Window":
         i, j = min(self.i, other.i), min(self.j, other.j)
         ends = np.max([(w.i + w.width, w.j + w.height) for w in (self, other)], axis=0).tolist()

@@ -13,7 +13,7 @@ from hsirgb.rgb.images import network_size, shrink, size_of
 MIN_VISIBLE_PX = 40
 MOST_HIDDEN = 0.35  # of an object, by one that is pasted on it
 MOST_ON_TOP = 0.6  # of a pasted object; lying wholly on another, it would look like a label
-RELABELLED_SHARE = 0.35
+RELABELLED_SHARE, HINGED_SHARE = 0.35, 0.08
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,18 @@ def _recoloured(cutout: Cutout, rng: np.random.Generator) -> Cutout:
     return replace(cutout, pixels=cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR_FULL))
 
 
+def _hinged(cutout: Cutout, rng: np.random.Generator) -> Cutout:
+    """The object joined to its own mirror image along a long side, as an open tray or a split carton is."""
+    centre, (width, height), angle_deg = cv2.minAreaRect(cv2.findNonZero(cutout.cover))
+    if width > height:
+        width, height, angle_deg = height, width, angle_deg + 90
+    size = (max(round(0.8 * width * rng.uniform(0.88, 0.98)), 2), max(round(0.8 * height), 2))
+    upright = stretch(0.8, 0.8) @ shift(width / 2, height / 2) @ turn(-angle_deg) @ shift(-centre[0], -centre[1])
+    halves = [cv2.warpAffine(layer, upright[:2], size) for layer in (cutout.cover, cutout.pixels)]
+    cover, pixels = (np.hstack([half, half[:, ::-1]]) for half in halves)
+    return Cutout(cutout.label, 0, 0, cover, pixels)
+
+
 def _relabel(image: np.ndarray, outline: Cutout, donor: Cutout, rng: np.random.Generator) -> None:
     """Print a band or a panel of another object's surface on this one, which is still one object.
 
@@ -106,6 +118,7 @@ class Crops:
     def _cutout(self, rng: np.random.Generator) -> Cutout:
         cutouts = self.stock[rng.choice(len(self.stock), p=self.class_odds)]
         cutout = cutouts[rng.integers(len(cutouts))]
+        cutout = _hinged(cutout, rng) if rng.random() < HINGED_SHARE else cutout
         return _recoloured(cutout, rng) if rng.random() < 0.5 else cutout
 
     def _cropped(self, scene: Scene, rng: np.random.Generator) -> Canvas:

@@ -14,7 +14,8 @@ from hsirgb.progress import tracked
 from hsirgb.rgb.coco import AnnotatedFrame, encode_mask
 from hsirgb.rgb.detections import Detections
 
-RESULT_FLOOR = 0.05  # COCO's convention: weak guesses can only add to AP
+# AP is an area under a curve of recall, so weak guesses belong in the results. Their scores say what they are.
+RESULT_FLOOR, CLASS_FLOOR = 0.05, 0.001
 
 Result = dict[str, Any]
 
@@ -27,7 +28,7 @@ def coco_results(detect: Callable[..., Detections], classes: list[str], frames: 
         for index, scores in enumerate(found.class_scores):
             rle = encode_mask(found.frame_mask(index, frame.size))
             shape = {"image_id": frame.id, "segmentation": rle, "bbox": rle_tools.toBbox(rle).tolist()}
-            for label in np.flatnonzero(scores >= RESULT_FLOOR):
+            for label in np.flatnonzero(scores >= CLASS_FLOOR):
                 results.append(shape | {"category": classes[label], "score": round(float(scores[label]), 5)})
     return results
 

@@ -9,7 +9,7 @@ import timm
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import dropout, interpolate
 from torchvision.models.detection import MaskRCNN, MaskRCNN_ResNet50_FPN_Weights
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
@@ -65,7 +65,9 @@ class SharedBoxPredictor(nn.Module):
         self.refine = nn.Linear(HIDDEN_UNITS, 4)
 
     def forward(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        return self.classify(hidden), self.refine(hidden).repeat(1, self.classify.out_features)
+        return self.classify(dropout(hidden, 0.3, self.training)), self.refine(hidden).repeat(
+            1, self.classify.out_features
+        )
 
 
 class SharedMaskPredictor(nn.Module):

@@ -25,7 +25,7 @@ from hsirgb.site.settings import DetectorSettings
 
 CHECKPOINT_INTERVAL_S = 30.0
 WARM_UP_SHARE = 0.03
-BACKBONE_RATE = 0.05  # of the learning rate: any faster, and it forgets ImageNet to memorise the few objects here
+BACKBONE_RATE = 0.04  # of the learning rate: any faster, and it forgets ImageNet to memorise the few objects here
 CURVE_POINTS = 200
 
 Batch = tuple[Tensor, list[dict[str, Tensor]]]
