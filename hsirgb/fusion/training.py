@@ -17,6 +17,8 @@ from hsirgb.site.settings import FusionSettings
 FOLDS = 5
 MIN_OBJECTS = 3
 SWAPS, SWAP_WEIGHT = 2, 0.15
+VARIANTS, VARIANT_WEIGHT = 2, 0.3
+MISFIT_SPREAD, BRIGHTNESS_SPREAD = 1.0, 0.2  # in doublings
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,20 @@ def _examples(evidence: list[Evidence], labels: np.ndarray, rgb_classes: int, se
         for number, item in enumerate(evidence):
             others = [evidence[other].rgb for other in rng.integers(len(evidence), size=SWAPS)]
             rows += [(replace(item, rgb=rgb), number, SWAP_WEIGHT) for rgb in (*others, None)]
+            rows += [(_from_another_maker(item, rng), number, VARIANT_WEIGHT) for _ in range(VARIANTS)]
     items, numbers, weights = zip(*rows, strict=True)
     features, objects = np.array([FEATURES[settings.features](item, rgb_classes) for item in items]), np.array(numbers)
     return Examples(features, labels[objects], objects, np.array(weights), np.arange(len(rows)) < len(evidence))
+
+
+def _from_another_maker(item: Evidence, rng: np.random.Generator) -> Evidence:
+    """A review has few grades of each plastic, and the next will fit the HSI's model somewhat better or worse."""
+    assert item.hsi is not None
+    misfits, brightness = (
+        item.hsi.misfits + rng.normal(0, MISFIT_SPREAD),
+        rng.normal(item.hsi.brightness, BRIGHTNESS_SPREAD),
+    )
+    return replace(item, hsi=replace(item.hsi, misfits=misfits, brightness=brightness))
 
 
 def _fit(examples: Examples, c: float, gamma_factor: float, pca_components: int | None) -> Svm:
