@@ -24,7 +24,8 @@ def main() -> None:
     )
     args = parser.parse_args()
     site, frames = Site.open(args.site), read_coco(args.coco).frames
-    model, images = DetectorModel.load(site.need("detector")), cycle([frame.read() for frame in frames[:20]])
+    model = DetectorModel.load(site.need("detector"))
+    images = cycle([frame.read() for frame in frames[:20]])
     figures: dict[str, object] = {
         "hardware": hardware(),
         "gpu": torch.cuda.is_available() and torch.cuda.get_device_name(),

@@ -25,10 +25,13 @@ def main() -> None:
     args = parser.parse_args()
     settings = load_settings({}, args.overrides)
     saturation = settings.plant.belt.hsi_camera.saturation_count
-    samples, capture = Capture(args.samples, rgb=False), Capture(args.capture, rgb=False)
+    samples = Capture(args.samples, rgb=False)
+    capture = Capture(args.capture, rgb=False)
     spectra = spectra_from_cube(samples.cube, samples.references(saturation), args.samples / "truth/labels.hdr")
-    trained, references = train_plsda(spectra, settings.hsi, args.samples), capture.references(saturation)
-    scorer, codes = Scorer(trained.model, references, capture.name), trained.model.folded.labels.astype(np.uint8)
+    trained = train_plsda(spectra, settings.hsi, args.samples)
+    references = capture.references(saturation)
+    scorer = Scorer(trained.model, references, capture.name)
+    codes = trained.model.folded.labels.astype(np.uint8)
     binning = resampling(references.wavelengths_nm, np.array(trained.model.card.wavelengths_nm), "").astype(np.float32)
 
     def with_scikit_learn(lines: np.ndarray) -> np.ndarray:

@@ -68,7 +68,8 @@ def main() -> None:
             for seed in range(args.first_seed, args.first_seed + args.seeds):
                 objects = arrivals(load * 5 * PICKS_PER_S, args.seconds, 800, MATERIALS, seed)
                 picks.append([len(list(play(Ledger(settings[rule]), objects, SPEED_MM_S))) for rule in RULES])
-                bound, offered = bound + most_possible(settings["fifo"], objects, args.seconds), offered + len(objects)
+                bound = bound + most_possible(settings["fifo"], objects, args.seconds)
+                offered = offered + len(objects)
             totals = np.sum(picks, axis=0)
             rival = totals[:2].argmax()
             worst = min(seed[2] / seed[rival] for seed in picks)

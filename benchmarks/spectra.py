@@ -37,7 +37,8 @@ def main() -> None:
         spectra_from_table(folder / f"{n}.csv") for n in ("plastic_scanner", "usgs", "other_polymers")
     )
 
-    folds, held_out = folds_by_object(known.labels, known.objects, 10), np.empty((2, len(known.labels)), object)
+    folds = folds_by_object(known.labels, known.objects, 10)
+    held_out = np.empty((2, len(known.labels)), object)
     for held in (folds == fold for fold in range(10)):
         held_out[:, held] = answers(train_plsda(rows(known, ~held), settings, "").model, rows(known, held))
     model = train_plsda(known, settings, "").model

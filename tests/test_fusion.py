@@ -6,11 +6,15 @@ import pytest
 from sklearn.svm import SVC
 
 from hsirgb.commissioning.reviewed import decide_all, match, read_objects
+from hsirgb.errors import InputError
 from hsirgb.fusion import training
 from hsirgb.fusion.svm import FusionModel
+from hsirgb.hsi.model import BELT_DISTANCE, HsiModel
 from hsirgb.pipeline.cell import Cell
 from hsirgb.pipeline.conductor import Conductor
 from hsirgb.pipeline.stages import DirectCalls, local_stages, make_ledger
+from hsirgb.rgb.detections import MASK_PX, Detections
+from hsirgb.rgb.detector import Detector
 from hsirgb.site.folder import Site
 from hsirgb.site.scores import Confusion, folds_by_object, wilson_interval
 from hsirgb.site.tables import read_table
@@ -22,6 +26,21 @@ def run(site, capture, *overrides):
     objects = read_objects(capture.folder / "truth/objects.csv", capture, site.settings.plant.belt)
     decisions = decide_all(Cell.load(Site.open(site.folder, overrides)), capture)
     return objects.materials, match(objects, decisions), decisions
+
+
+def halved(found):
+    """Each detection as two unsure ones, a left and a right half."""
+    left = np.arange(MASK_PX) < MASK_PX // 2
+    masks = np.concatenate([found.masks * left, found.masks * ~left])
+    return Detections(np.tile(found.boxes_px, (2, 1)), 0.7 * np.tile(found.class_scores, (2, 1)), masks)
+
+
+def test_an_object_that_the_detector_splits_is_joined_again(site, samples, monkeypatch):
+    detect = Detector.detect
+    monkeypatch.setattr(Detector, "detect", lambda *arguments, **options: halved(detect(*arguments, **options)))
+    materials, matched, decisions = run(site, samples)
+    assert len(matched) >= 0.95 * len(materials)
+    assert len(decisions) <= 1.15 * len(materials)
 
 
 def test_each_object_gets_one_right_decision_on_a_rough_belt(site, capture):
@@ -60,6 +79,16 @@ def test_one_camera_needs_only_its_own_model(site, capture, camera, unneeded):
     )
     assert sum(materials[n] in d.verdict.material.split("_") for n, d in matched.items()) >= 0.65 * len(materials)
     assert not any(d.verdict.material == "ALU" for n, d in matched.items() if materials[n] == "DARK_PP")
+
+
+def test_a_model_that_never_saw_the_belt_does_not_take_it_for_an_object(site, capture):
+    model = HsiModel.load(site.path("hsi"))
+    model.folded.limits[BELT_DISTANCE] = -1
+    model.save(site.path("hsi"))
+    materials, _, decisions = run(site, capture)
+    assert len(decisions) == len(materials)
+    with pytest.raises(InputError, match="BACKGROUND"):
+        run(site, capture, "fusion=hsi_only")
 
 
 def test_a_cell_that_cannot_keep_up_drops_and_counts(site, capture):

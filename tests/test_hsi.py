@@ -135,6 +135,14 @@ def test_short_data_and_bad_references_are_named(tmp_path):
         open_cube(tmp_path / "c.hdr")
 
 
+@pytest.mark.parametrize(
+    ("header", "message"), [('990,"1,010.5"', "not a plain wavelength"), ('990,"1,010"', "one unit")]
+)
+def test_a_wavelength_is_never_dropped_or_misread_in_silence(tmp_path, hsirgb, header, message):
+    (tmp_path / "s.csv").write_text(f"label,980,{header}\nPET,1,1,1\n")
+    assert message in hsirgb("inspect", tmp_path / "s.csv", fails=True)
+
+
 def test_vendors_cubes_are_read_or_refused_with_the_cause(shared, hsirgb):
     from spectral.io import envi
 

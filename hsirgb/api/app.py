@@ -177,7 +177,9 @@ def build_app(desks: dict[str, Desk], access: Access) -> FastAPI:
     app = FastAPIOffline(
         title="hsirgb", version=version("hsirgb"), redoc_url=None, swagger_ui_parameters={"validatorUrl": None}
     )
-    app.state.desks, app.state.access, app.state.streams = desks, access, asyncio.Semaphore(MOST_STREAMS)
+    app.state.desks = desks
+    app.state.access = access
+    app.state.streams = asyncio.Semaphore(MOST_STREAMS)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BODY_BYTES)
     app.include_router(routes)
     for error in (*STATUSES, RequestValidationError):

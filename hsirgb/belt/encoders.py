@@ -51,8 +51,10 @@ class Odometer:
 
     def position_at(self, times_s: np.ndarray) -> np.ndarray:
         """Interpolated between samples, and coasting before the first and after the last."""
-        first, last = self._state_at(self._times_s[0], self._times_s[0] + SPEED_WINDOW_S), self.state()
-        before, after = np.clip(times_s - first.time_s, -COAST_S, 0), np.clip(times_s - last.time_s, 0, COAST_S)
+        first = self._state_at(self._times_s[0], self._times_s[0] + SPEED_WINDOW_S)
+        last = self.state()
+        before = np.clip(times_s - first.time_s, -COAST_S, 0)
+        after = np.clip(times_s - last.time_s, 0, COAST_S)
         return self._between(times_s) + first.speed_mm_s * before + last.speed_mm_s * after
 
     def position_of(self, count: int, time_s: float) -> float:

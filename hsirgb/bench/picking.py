@@ -37,7 +37,8 @@ def arrivals(per_s: float, seconds: float, width_mm: float, materials: list[str]
 def play(ledger: Ledger, objects: list[Arrival], speed_mm_s: float) -> Iterator[tuple[float, float]]:
     """Let each robot claim, pick and report. Yields when each pick began and how long it took."""
     robots = {robot.name: robot for robot in ledger.belt.robots}
-    places, held = {name: robot.home_mm for name, robot in robots.items()}, dict[str, int]()
+    places = {name: robot.home_mm for name, robot in robots.items()}
+    held = dict[str, int]()
     due, waiting = [(0.0, name) for name in robots], objects[::-1]
     end_s = objects[-1][0] + ledger.end_x_mm / speed_mm_s
     while due[0][0] < end_s:

@@ -59,7 +59,8 @@ def evaluate(
     from hsirgb.commissioning.report import Report
     from hsirgb.site.artefacts import write_file
 
-    opened, data = open_site(site, overrides), ", ".join(str(path) for path in (hsi, coco, capture) if path)
+    opened = open_site(site, overrides)
+    data = ", ".join(str(path) for path in (hsi, coco, capture) if path)
     report = Report(f"Evaluation of {site}", f"On {data}. Ranges are 95% Wilson intervals.")
     figures: dict[str, Any] = {}
     if hsi:

@@ -68,7 +68,9 @@ class RunningBelt:
 @contextmanager
 def started(site: Site, source: Source, port: int | None = None, out: Path | None = None) -> Iterator[RunningBelt]:
     """With a `port`, the belt runs in real time, keeps the site's history and serves robots."""
-    cell, cluster, belt = Cell.load(site), site.settings.cluster, site.settings.plant.belt
+    cell = Cell.load(site)
+    cluster = site.settings.cluster
+    belt = site.settings.plant.belt
     if out:  # a folder that cannot be made should not come to light after the run
         out.mkdir(parents=True, exist_ok=True)
     kept: tuple[Any, ...] = ()

@@ -26,7 +26,8 @@ ONGOING_REQUESTS, QUEUED_REQUESTS = 128, 128
 @serve.ingress()
 class Api:
     async def __init__(self, ledgers: dict[str, Any], access: Access, host: str, line_port: int | None) -> None:  # type: ignore[misc]
-        self.desks, self.access = {name: remote_desk(ledger) for name, ledger in ledgers.items()}, access
+        self.desks = {name: remote_desk(ledger) for name, ledger in ledgers.items()}
+        self.access = access
         self.lines = await serve_lines(self.desks, access, host, line_port) if line_port else None
 
     def __serve_build_asgi_app__(self) -> FastAPI:

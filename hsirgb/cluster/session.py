@@ -22,7 +22,8 @@ def local_cluster() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    environment, on_terminate = os.environ.copy(), signal.getsignal(signal.SIGTERM)
+    environment = os.environ.copy()
+    on_terminate = signal.getsignal(signal.SIGTERM)
     # Not $TMPDIR: Ray's sockets go in here, and their paths must stay under 108 bytes.
     with tempfile.TemporaryDirectory(prefix="hsirgb-", dir="/tmp", ignore_cleanup_errors=True) as home:
         # A Ray head asks cloud metadata addresses who it is, unless this file is in its home folder.

@@ -35,7 +35,8 @@ def odometer_of(capture: Capture, belt: Belt) -> Odometer:
 def calibrate(site: Site, capture: Capture) -> dict[str, Any]:
     """A camera that the capture was opened without is left at the plant's nominal place."""
     belt, board = site.settings.plant.belt, site.settings.plant.board
-    odometer, board_mm = odometer_of(capture, belt), corners_on_board(board).reshape(-1, 2)
+    odometer = odometer_of(capture, belt)
+    board_mm = corners_on_board(board).reshape(-1, 2)
     hsi = rgb = image = None
     if capture.batches:
         scan = _central_band(capture, odometer, belt)
@@ -48,7 +49,8 @@ def calibrate(site: Site, capture: Capture) -> dict[str, Any]:
 
     scores, pictures = calibration.scores, {}
     if hsi and rgb and image is not None:
-        position_mm, opposite = odometer.position_of(frame.count, frame.time_s), hsi_look.inverted != rgb_look.inverted
+        position_mm = odometer.position_of(frame.count, frame.time_s)
+        opposite = hsi_look.inverted != rgb_look.inverted
         overlay, mse = _overlay(image, position_mm, scan, calibration, belt.row_pitch_mm, rgb, opposite)
         write_image(site.report("calibration.png"), overlay)
         pictures = {"overlay": str(site.report("calibration.png"))}
@@ -68,10 +70,8 @@ def _central_band(capture: Capture, odometer: Odometer, belt: Belt) -> Strip:
             f"{capture.cube.header_path}: has {capture.cube.shape[2]} columns; "
             f"the plant's camera has {belt.hsi_camera.columns}"
         )
-    references, placer = (
-        capture.references(belt.hsi_camera.saturation_count),
-        LinePositions(odometer, belt.hsi_camera.encoder),
-    )
+    references = capture.references(belt.hsi_camera.saturation_count)
+    placer = LinePositions(odometer, belt.hsi_camera.encoder)
     positions_mm = np.concatenate([placer.place(stamps) for stamps in capture.batches])
     if not belt.row_pitch_mm * 10 < np.ptp(positions_mm) < MOST_TRAVEL_MM:
         raise InputError(
@@ -126,7 +126,8 @@ def _rgb_sightings(capture: Capture, odometer: Odometer, board: Board) -> tuple[
         position_mm = odometer.position_of(frame.count, frame.time_s)
         if abs(position_mm - previous_mm) < board.marker_mm / 4:
             continue
-        grey, previous_mm = cv2.cvtColor(frame.read(), cv2.COLOR_BGR2GRAY), position_mm
+        grey = cv2.cvtColor(frame.read(), cv2.COLOR_BGR2GRAY)
+        previous_mm = position_mm
         tried, markers = (look, find_markers(grey, board, look)) if look else best_look(grey, board)
         most = max(most, len(markers))
         if len(markers) >= _needed(board):
@@ -161,6 +162,7 @@ def _overlay(
         low, high = np.percentile(grey[on_board > 0], [1, 99])
         return ((grey - low) / max(high - low, 1)).clip(0, 1)
 
-    seen, scanned = normalised(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)), normalised(255 - hsi if opposite else hsi)
+    seen = normalised(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))
+    scanned = normalised(255 - hsi if opposite else hsi)
     overlay = (np.dstack([seen, scanned, seen]) * 255).astype(np.uint8)
     return overlay, float(np.mean((seen - scanned)[on_board > 0] ** 2))

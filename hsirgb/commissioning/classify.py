@@ -40,7 +40,8 @@ def classify(site: Site, source: Path, out: Path) -> dict[str, Any]:
 def score_spectra(
     site: Site, model: HsiModel, wavelengths_nm: np.ndarray, values: np.ndarray, origin: Path
 ) -> np.ndarray:
-    references, shift_nm = References.none(wavelengths_nm, 1), site.settings.hsi.shift_nm
+    references = References.none(wavelengths_nm, 1)
+    shift_nm = site.settings.hsi.shift_nm
     require_no_shift(model, references, values[:: -(-len(values) // SAMPLED_PIXELS), :, None], origin, shift_nm)
     return Scorer(model, references, origin, shift_nm).score_spectra(values)
 
@@ -49,22 +50,23 @@ def label_cube(site: Site, model: HsiModel, cube: Cube) -> np.ndarray:
     """(lines, samples) of labels, reading the cube a piece at a time."""
     references = references_for(cube, site.settings.plant.belt.hsi_camera.saturation_count, required=False)
     sampled = np.unique(np.linspace(0, len(cube) - 1, -(-SAMPLED_PIXELS // cube.shape[2])).astype(int))[:200]
-    shift_nm, step = site.settings.hsi.shift_nm, cube.lines_within(BYTES_AT_ONCE)
+    shift_nm = site.settings.hsi.shift_nm
+    step = cube.lines_within(BYTES_AT_ONCE)
     require_no_shift(
         model, references, np.concatenate([cube.read(line, 1) for line in sampled]), cube.header_path, shift_nm
     )
-    scorer, labels = (
-        Scorer(model, references, cube.header_path, shift_nm),
-        np.empty((len(cube), cube.shape[2]), np.uint8),
-    )
+    scorer = Scorer(model, references, cube.header_path, shift_nm)
+    labels = np.empty((len(cube), cube.shape[2]), np.uint8)
     for first in tracked(range(0, len(cube), step), "Classifying"):
         labels[first : first + step] = with_rejection(scorer.score(cube.read(first, step)))
     return labels
 
 
 def _classify_table(site: Site, source: Path, out: Path) -> dict[str, Any]:
-    model, (table, wavelengths_nm, values) = HsiModel.load(site.need("hsi")), read_spectra(source)
-    scored, names = score_spectra(site, model, wavelengths_nm, values, source), np.array(model.label_names)
+    model = HsiModel.load(site.need("hsi"))
+    (table, wavelengths_nm, values) = read_spectra(source)
+    scored = score_spectra(site, model, wavelengths_nm, values, source)
+    names = np.array(model.label_names)
     predicted = [UNKNOWN if name == "NO_SIGNAL" else name for name in names[with_rejection(scored)].tolist()]
     misfits = 2 ** ((scored[:, MISFIT].astype(float) - MISFIT_AT_LIMIT) / STEPS_PER_OCTAVE)
     kept = [
@@ -104,15 +106,14 @@ def _classify_coco(site: Site, source: Path, out: Path) -> dict[str, Any]:
     from hsirgb.rgb.evaluation import coco_results, mask_ap
     from hsirgb.rgb.model import DetectorModel
 
-    dataset, model = read_coco(source), DetectorModel.load(site.need("detector"))
+    dataset = read_coco(source)
+    model = DetectorModel.load(site.need("detector"))
     dataset.require_images()
     detector = Detector(model, site.settings.detector, site.settings.cluster.detector_threads)
     results = coco_results(detector.detect, model.card.classes, dataset.frames)
     # A class that the file does not list gets a new id, after the file's own.
-    ids, spare = (
-        dict(dataset.category_ids),
-        max((n for n in dataset.category_ids.values() if isinstance(n, int)), default=0),
-    )
+    ids = dict(dataset.category_ids)
+    spare = max((n for n in dataset.category_ids.values() if isinstance(n, int)), default=0)
     ids |= {
         name: number for number, name in enumerate((c for c in model.card.classes if c not in ids), start=spare + 1)
     }

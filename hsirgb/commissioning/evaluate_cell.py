@@ -27,7 +27,8 @@ CROP_MM = 260
 
 def evaluate_cell(site: Site, capture: Capture, objects_path: Path, report: Report) -> dict[str, Any]:
     cell, recipe = Cell.load(site), site.settings.recipe
-    objects, decisions = read_objects(objects_path, capture, site.settings.plant.belt), decide_all(cell, capture)
+    objects = read_objects(objects_path, capture, site.settings.plant.belt)
+    decisions = decide_all(cell, capture)
     matched, truth = match(objects, decisions), np.array(objects.materials)
 
     def said(field: str, otherwise: object = MISSED) -> np.ndarray:
@@ -97,10 +98,12 @@ def _pictures(
     positions_mm = np.array([odometer.position_of(frame.count, frame.time_s) for frame in capture.frames])
     for number, decision in mistakes.items():
         point_mm = objects.points_mm[number]
-        nearest, window = np.abs(positions_mm + point_mm[0]).argmin(), Window.around(point_mm[None], CROP_MM / 2)
+        nearest = np.abs(positions_mm + point_mm[0]).argmin()
+        window = Window.around(point_mm[None], CROP_MM / 2)
         to_belt = rgb_to_belt(cell.calibration, positions_mm[nearest], (decision and decision.z_mm) or 0.0)
         flat = window.project(capture.frames[nearest].read(), to_belt)
-        picture, lines = cv2.resize(flat[::-1], (CROP_MM, CROP_MM), interpolation=cv2.INTER_CUBIC), [MISSED]
+        picture = cv2.resize(flat[::-1], (CROP_MM, CROP_MM), interpolation=cv2.INTER_CUBIC)
+        lines = [MISSED]
         if decision:
             verdict = decision.verdict
             lines = [

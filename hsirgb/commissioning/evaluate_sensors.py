@@ -34,13 +34,12 @@ def add_confusion(report: Report, title: str, note: str, confusion: Confusion) -
 
 
 def evaluate_hsi(site: Site, data: Path, labels_path: Path | None, report: Report) -> dict[str, Any]:
-    model, spectra = HsiModel.load(site.need("hsi")), load_spectra(site, data, labels_path)
+    model = HsiModel.load(site.need("hsi"))
+    spectra = load_spectra(site, data, labels_path)
     if is_table(data) or labels_path is None:
         names, numbers = np.unique(spectra.labels, return_inverse=True)
-        objects, said = (
-            spectra.objects + 1,
-            with_rejection(score_spectra(site, model, spectra.wavelengths_nm, spectra.values, data)),
-        )
+        objects = spectra.objects + 1
+        said = with_rejection(score_spectra(site, model, spectra.wavelengths_nm, spectra.values, data))
     else:
         cube = open_cube(data / CUBE if data.is_dir() else data)
         numbers, names, objects = read_labels(labels_path, cube)
@@ -74,7 +73,8 @@ def evaluate_rgb(site: Site, coco_path: Path, report: Report) -> dict[str, Any]:
     from hsirgb.rgb.evaluation import coco_results, mask_ap
     from hsirgb.rgb.model import DetectorModel
 
-    dataset, model = read_coco(coco_path), DetectorModel.load(site.need("detector"))
+    dataset = read_coco(coco_path)
+    model = DetectorModel.load(site.need("detector"))
     dataset.require_outlines()
     dataset.require_images()
     results = coco_results(Detector(model, site.settings.detector).detect, model.card.classes, dataset.frames)

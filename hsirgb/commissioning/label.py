@@ -39,7 +39,8 @@ PREVIEWS = 6
 class Labeller:
     def __init__(self, cell: Cell, out: Path) -> None:
         self.cell, self.out, self.coco = cell, out, CocoWriter(out / "coco.json")
-        self.classes, self.rng = [*cell.judge.hsi_classes, UNKNOWN], np.random.default_rng(0)
+        self.classes = [*cell.judge.hsi_classes, UNKNOWN]
+        self.rng = np.random.default_rng(0)
         self.most_height_mm = cell.settings.plant.belt.max_object_height_mm
         self.cutouts: list[Cutout] = []
         self.backgrounds: list[np.ndarray] = []
@@ -63,7 +64,8 @@ class Labeller:
 
     def _add_shot(self, shot: Shot, belt: EmptyBelt, name: str) -> None:
         calibration, image = self.cell.calibration, self.cell.read(shot.frame)
-        unusual, taken = belt.unusual(image), occupied(shot, calibration, self.most_height_mm)
+        unusual = belt.unusual(image)
+        taken = occupied(shot, calibration, self.most_height_mm)
         mm_per_px = float(np.sqrt(abs(np.linalg.det(calibration.rgb_to_cell_at(0.0)[:2, :2]))))
         found = [
             (replace(seen, label=self.classes.index(blob.material)), blob.single)
@@ -105,7 +107,8 @@ class Labeller:
         kept.append(item)
 
     def _write(self, name: str, image: np.ndarray, outlines: list[Cutout]) -> None:
-        kind, names = name.split("/")[0], [self.classes[seen.label] for seen in outlines]
+        kind = name.split("/")[0]
+        names = [self.classes[seen.label] for seen in outlines]
         write_image(self.out / name, image)
         self.coco.add(name, size_of(image), list(zip(names, outlines, strict=True)))
         self.tally[kind] += 1

@@ -47,7 +47,8 @@ def shots_of(cell: Cell, capture: Capture) -> Iterator[Shot]:
     """Frames some way apart, each with what the HSI found under it."""
     belt, calibration = cell.settings.plant.belt, cell.calibration
     odometer, scorer = odometer_of(capture, belt), LineScorer(cell, capture)
-    placer, batches = LinePositions(odometer, belt.hsi_camera.encoder), iter(capture.batches)
+    placer = LinePositions(odometer, belt.hsi_camera.encoder)
+    batches = iter(capture.batches)
     queue = LineQueue(3 * cell.settings.hsi.queue_rows, calibration.hsi_columns, belt.row_pitch_mm)
     span_mm = np.array(calibration.view_mm) + (-OVERHANG_MM, OVERHANG_MM)
     scanned_mm = shot_mm = -np.inf
@@ -55,15 +56,14 @@ def shots_of(cell: Cell, capture: Capture) -> Iterator[Shot]:
         position_mm = odometer.position_of(frame.count, frame.time_s)
         if position_mm < shot_mm + FRAME_SPACING_MM:
             continue
-        shot_mm, (to_mm, from_mm) = position_mm, position_mm - span_mm + calibration.hsi_x_mm[-1]
+        shot_mm = position_mm
+        (to_mm, from_mm) = position_mm - span_mm + calibration.hsi_x_mm[-1]
         while scanned_mm < to_mm and (stamps := next(batches, None)):
             positions_mm = placer.place(stamps)
             queue.add(scorer.score(stamps), positions_mm)
             scanned_mm = positions_mm.max()
-        strip, edges_mm = (
-            queue.strip(from_mm, to_mm),
-            calibration.scan_line(np.array([0, calibration.hsi_columns - 1]))[1],
-        )
+        strip = queue.strip(from_mm, to_mm)
+        edges_mm = calibration.scan_line(np.array([0, calibration.hsi_columns - 1]))[1]
         if (strip.pixels[:, 0, LABEL] == MISSING).any():
             continue
         window = Window.around(np.column_stack([span_mm - position_mm, edges_mm]))
@@ -82,7 +82,8 @@ def is_single(mask: np.ndarray, mm_per_px: float) -> bool:
     contours = cv2.findContours(np.pad(mask, 1).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     outer = max(contours, key=cv2.contourArea)
     points, reach = outer[:, 0].astype(float), round(NOTCH_MM * 1.5 / mm_per_px)
-    before, after = np.roll(points, reach, axis=0) - points, np.roll(points, -reach, axis=0) - points
+    before = np.roll(points, reach, axis=0) - points
+    after = np.roll(points, -reach, axis=0) - points
     turns_deg = np.degrees(
         np.arctan2(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0], np.sum(before * after, axis=1))
     )
@@ -124,7 +125,8 @@ class EmptyBelt:
         self._count += bare[..., None]
 
     def settle(self) -> None:
-        count, unseen = np.maximum(self._count, 1), (self._count[..., 0] == 0).view(np.uint8)
+        count = np.maximum(self._count, 1)
+        unseen = (self._count[..., 0] == 0).view(np.uint8)
         mean = self._sum / count
         variance = cv2.blur((self._squares / count - mean**2).clip(0).mean(axis=2), (31, 31))
         self.mean = cv2.inpaint(mean.round().astype(np.uint8), unseen, 3, cv2.INPAINT_TELEA)

@@ -36,7 +36,8 @@ def spectra_and_scores(spectra: Spectra, model: HsiModel) -> Figure:
     peaks -= peaks @ folded.baseline.T @ folded.baseline
     scores = peaks / np.maximum(np.linalg.norm(peaks, axis=1, keepdims=True), 1e-12) @ folded.rotations
     for index, name in enumerate(model.card.classes):
-        rows, colour = np.flatnonzero(spectra.labels == name), np.array(colour_of(index)[::-1]) / 255
+        rows = np.flatnonzero(spectra.labels == name)
+        colour = np.array(colour_of(index)[::-1]) / 255
         if len(rows):
             means.plot(bands_nm, values[rows].mean(axis=0), color=colour, label=name)
             shown = scores[rows[:: -(-len(rows) // POINTS_PER_CLASS)]]

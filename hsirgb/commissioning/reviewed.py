@@ -27,7 +27,8 @@ class ReviewedObjects:
 
 
 def read_objects(path: Path, capture: Capture, belt: Belt) -> ReviewedObjects:
-    table, odometer = read_table(path, ["material", "time_s", "count", "x_mm", "y_mm"]), odometer_of(capture, belt)
+    table = read_table(path, ["material", "time_s", "count", "x_mm", "y_mm"])
+    odometer = odometer_of(capture, belt)
     if not table.rows:
         raise InputError(f"{path}: it has a header but no objects")
     latches = zip(table.integers("count"), table.numbers("time_s"), strict=True)

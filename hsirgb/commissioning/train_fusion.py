@@ -16,7 +16,8 @@ MIN_MATCHED = 0.5
 def train_fusion(site: Site, capture: Capture, objects_path: Path) -> dict[str, Any]:
     if site.settings.fusion.sensors != "both":
         raise InputError("a cell with one camera has nothing to fuse, and runs without `train fusion`")
-    cell, objects = Cell.load(site, with_svm=False), read_objects(objects_path, capture, site.settings.plant.belt)
+    cell = Cell.load(site, with_svm=False)
+    objects = read_objects(objects_path, capture, site.settings.plant.belt)
     matched = {index: d.evidence for index, d in match(objects, decide_all(cell, capture)).items() if d.evidence.hsi}
     # Points thrown at random hit an object now and then, and would teach nonsense.
     if len(matched) < MIN_MATCHED * len(objects.materials):

@@ -43,7 +43,8 @@ def train_rgb(site: Site, coco_path: Path) -> dict[str, Any]:
         raise InputError(f"{coco_path}: has {len(dataset.frames)} frames, and {MOST_FRAMES} is the limit")
     if dataset.without_outline:
         console.print(f"{coco_path}: {dataset.without_outline} annotations have no outline, and are left out.")
-    classes, (training, validation) = dataset.classes, split_frames(dataset.frames, settings.training.validation_share)
+    classes = dataset.classes
+    (training, validation) = split_frames(dataset.frames, settings.training.validation_share)
     validation = validation[:: max(1, -(-len(validation) // MOST_VALIDATED))]
 
     checkpoint = site.folder / "detector.checkpoint"

@@ -38,7 +38,8 @@ class HsiEvidence:
         seen = pixels[pixels[:, LABEL] != MISSING]
         if len(seen) <= MIN_COVERAGE * len(pixels):
             return None
-        counts, misfits = np.bincount(seen[:, LABEL], minlength=labels), np.zeros(labels)
+        counts = np.bincount(seen[:, LABEL], minlength=labels)
+        misfits = np.zeros(labels)
         for label in FIRST_MATERIAL + np.flatnonzero(counts[FIRST_MATERIAL:]):
             misfits[label] = (np.median(seen[seen[:, LABEL] == label, MISFIT]) - MISFIT_AT_LIMIT) / STEPS_PER_OCTAVE
         return cls(counts, misfits, (float(np.median(seen[:, BRIGHTNESS])) - BRIGHTNESS_OF_WHITE) / STEPS_PER_OCTAVE)
@@ -78,8 +79,10 @@ def table7_features(evidence: Evidence, rgb_classes: int) -> np.ndarray:
 def pooled_features(evidence: Evidence, rgb_classes: int) -> np.ndarray:
     """Table 7 with the RGB votes of every view, and with the spectra's fit and brightness."""
     assert evidence.hsi is not None
-    hsi, scores = evidence.hsi, evidence.rgb.pooled_scores if evidence.rgb else np.zeros(rgb_classes)
-    shares, materials = hsi.shares, hsi.counts[FIRST_MATERIAL:] / max(hsi.counts[FIRST_MATERIAL:].sum(), 1)
+    hsi = evidence.hsi
+    scores = evidence.rgb.pooled_scores if evidence.rgb else np.zeros(rgb_classes)
+    shares = hsi.shares
+    materials = hsi.counts[FIRST_MATERIAL:] / max(hsi.counts[FIRST_MATERIAL:].sum(), 1)
     misfit = np.clip(materials @ hsi.misfits[FIRST_MATERIAL:], -2, 3)
     return np.r_[scores, np.sqrt(materials), misfit, hsi.brightness, shares[BACKGROUND], np.log(evidence.area_mm2)]
 

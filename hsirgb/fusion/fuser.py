@@ -35,7 +35,9 @@ class Decision:
 
 
 class Fuser:
-    def __init__(self, calibration: Calibration, judge: Judge, settings: Settings) -> None:
+    def __init__(self, calibration: Calibration, judge: Judge, settings: Settings, sweeps: bool) -> None:
+        """It `sweeps` the HSI for what the detector missed, if the HSI can tell an object from the belt."""
+        self.sweeps = sweeps
         self.calibration, self.judge, self.belt = calibration, judge, settings.plant.belt
         self.tracker = Tracker(calibration, self.belt)
         # An object is decided as its leading edge leaves the view, or sooner if the robots need it sooner.
@@ -59,7 +61,7 @@ class Fuser:
             (t for t in self.tracker.tracks if t.span_mm[1] >= line_mm), key=self.tracker.steadiness, reverse=True
         )
         decisions = [decision for track in due if (decision := self._close(track))]
-        if strip and (last or abs(position_mm - self._swept_at_mm) >= SWEEP_MM):
+        if strip and self.sweeps and (last or abs(position_mm - self._swept_at_mm) >= SWEEP_MM):
             decisions += self._sweep(position_mm, strip, line_mm)
         # A belt that runs backwards for long carries tracks away upstream, where no decision awaits them.
         self.tracker.tracks = [t for t in self.tracker.tracks if t.span_mm[1] + position_mm > -REMEMBERED_MM]

@@ -42,7 +42,8 @@ class Judge:
             material = hsi_material = self.hsi_classes[hsi.leader - FIRST_MATERIAL] if named else UNKNOWN
         if hsi and self.model:
             chances = self.model.probabilities(evidence)
-            material, confidence = self.model.card.classes[chances.argmax()], chances.max()
+            material = self.model.card.classes[chances.argmax()]
+            confidence = chances.max()
         sensors = "both" if rgb and hsi else "rgb" if rgb else "hsi"
         material = material if confidence >= self.min_confidence else UNKNOWN
         return Verdict(material, round(float(confidence), 3), rgb_material, hsi_material, sensors)

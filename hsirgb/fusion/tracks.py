@@ -127,7 +127,8 @@ class Tracker:
 
     def _view(self, detections: Detections, index: int, position_mm: float) -> View | None:
         cover, to_frame = detections.masks[index], detections.mask_to_frame(index)
-        to_cell, (start_mm, end_mm) = self.calibration.rgb_to_cell_at(0.0) @ to_frame, self.calibration.view_mm
+        to_cell = self.calibration.rgb_to_cell_at(0.0) @ to_frame
+        (start_mm, end_mm) = self.calibration.view_mm
         x_mm = transform(to_cell, MASK_CORNERS)[:, 0]
         whole = start_mm + EDGE_MM < x_mm.min() and x_mm.max() < end_mm - EDGE_MM
         # An object that is cut off will be seen whole in other frames, unless it is very long.

@@ -52,7 +52,8 @@ def train_svm(
     tested = np.zeros(len(examples.labels), bool)
     if settings.test_share:
         tested = folds_by_object(examples.labels, examples.objects, 10) >= 10 - max(1, round(10 * settings.test_share))
-    training, truth = examples.where(~tested), examples.labels[~tested & examples.real]
+    training = examples.where(~tested)
+    truth = examples.labels[~tested & examples.real]
 
     def tried(c: float, gamma_factor: float) -> tuple[float, float, float, np.ndarray, np.ndarray]:
         margins = _held_out_margins(training, c, gamma_factor, settings.pca_components)
@@ -64,7 +65,8 @@ def train_svm(
     )
     svm = _fit(training, c, gamma_factor, settings.pca_components)
     if tested.any():
-        margins, truth = svm.margins(examples.features[tested & examples.real]), examples.labels[tested & examples.real]
+        margins = svm.margins(examples.features[tested & examples.real])
+        truth = examples.labels[tested & examples.real]
     confusion = Confusion.of(classes[truth], classes[probabilities(margins, len(classes), *constants).argmax(axis=1)])
     card = FusionCard(
         made_from=str(origin),
@@ -95,17 +97,16 @@ def _examples(evidence: list[Evidence], labels: np.ndarray, rgb_classes: int, se
             rows += [(replace(item, rgb=rgb), number, SWAP_WEIGHT) for rgb in (*others, None)]
             rows += [(_from_another_maker(item, rng), number, VARIANT_WEIGHT) for _ in range(VARIANTS)]
     items, numbers, weights = zip(*rows, strict=True)
-    features, objects = np.array([FEATURES[settings.features](item, rgb_classes) for item in items]), np.array(numbers)
+    features = np.array([FEATURES[settings.features](item, rgb_classes) for item in items])
+    objects = np.array(numbers)
     return Examples(features, labels[objects], objects, np.array(weights), np.arange(len(rows)) < len(evidence))
 
 
 def _from_another_maker(item: Evidence, rng: np.random.Generator) -> Evidence:
     """A review has few grades of each plastic, and the next will fit the HSI's model somewhat better or worse."""
     assert item.hsi is not None
-    misfits, brightness = (
-        item.hsi.misfits + rng.normal(0, MISFIT_SPREAD),
-        rng.normal(item.hsi.brightness, BRIGHTNESS_SPREAD),
-    )
+    misfits = item.hsi.misfits + rng.normal(0, MISFIT_SPREAD)
+    brightness = rng.normal(item.hsi.brightness, BRIGHTNESS_SPREAD)
     return replace(item, hsi=replace(item.hsi, misfits=misfits, brightness=brightness))
 
 
@@ -120,10 +121,8 @@ def _fit(examples: Examples, c: float, gamma_factor: float, pca_components: int 
     svc = SVC(C=c, gamma=1.0).fit(examples.features @ projection + offset, examples.labels, examples.weights)
 
     # libsvm packs each vector's weights into one row for each other class.
-    owners, pairs = (
-        np.repeat(np.arange(len(svc.classes_)), svc.n_support_),
-        list(combinations(range(len(svc.classes_)), 2)),
-    )
+    owners = np.repeat(np.arange(len(svc.classes_)), svc.n_support_)
+    pairs = list(combinations(range(len(svc.classes_)), 2))
     weights = np.column_stack(
         [
             (owners == first) * svc.dual_coef_[second - 1] + (owners == second) * svc.dual_coef_[first]
@@ -135,7 +134,8 @@ def _fit(examples: Examples, c: float, gamma_factor: float, pca_components: int 
 
 
 def _held_out_margins(examples: Examples, c: float, gamma_factor: float, pca_components: int | None) -> np.ndarray:
-    folds, classes = folds_by_object(examples.labels, examples.objects, FOLDS), examples.labels.max() + 1
+    folds = folds_by_object(examples.labels, examples.objects, FOLDS)
+    classes = examples.labels.max() + 1
     margins = np.zeros((len(folds), classes * (classes - 1) // 2))
     for held in (folds == fold for fold in np.unique(folds)):
         margins[held] = _fit(examples.where(~held), c, gamma_factor, pca_components).margins(examples.features[held])

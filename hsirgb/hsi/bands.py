@@ -32,7 +32,8 @@ def resampling(source_nm: np.ndarray, bands_nm: np.ndarray, origin: object, exte
     source = source_nm[order]
     if len(source) < 2 or not np.all(np.diff(source) > 0):
         raise InputError(f"{origin}: needs at least two wavelengths, and none of them twice")
-    steps, nearest = np.gradient(bands_nm), np.searchsorted(source, bands_nm).clip(1, len(source) - 1)
+    steps = np.gradient(bands_nm)
+    nearest = np.searchsorted(source, bands_nm).clip(1, len(source) - 1)
     source_steps = np.diff(source)[nearest - 1]
     if not extend and (source[0] > bands_nm[0] + steps[0] or source[-1] < bands_nm[-1] - steps[-1]):
         raise InputError(

@@ -79,7 +79,9 @@ def open_cube(path: Path) -> Cube:
 
 def _described(header_path: Path, data_path: Path, header: dict[str, Any]) -> Cube:
     lines, bands, samples = (int(header[key]) for key in ("lines", "bands", "samples"))
-    interleave, code, offset = header["interleave"].lower(), header["data type"], int(header.get("header offset", 0))
+    interleave = header["interleave"].lower()
+    code = header["data type"]
+    offset = int(header.get("header offset", 0))
     if min(lines, bands, samples) < 1 or offset < 0:
         raise ValueError(f"{lines} lines, {bands} bands, {samples} samples and an offset of {offset}")
     if interleave not in AXES:

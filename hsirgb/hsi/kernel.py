@@ -152,7 +152,9 @@ def _settle(
     out: np.ndarray,
 ) -> None:
     """Label what needs no classifier, and leave the rest MISSING."""
-    belt_distance, min_reflectance, bits = limits[BELT_DISTANCE], limits[MIN_REFLECTANCE], mean.view(np.int32)
+    belt_distance = limits[BELT_DISTANCE]
+    min_reflectance = limits[MIN_REFLECTANCE]
+    bits = mean.view(np.int32)
     flat = out.ravel()
     for column in range(len(mean)):
         label = MISSING if (mean[column] >= min_reflectance) & (distance[column] < np.inf) else NO_SIGNAL
@@ -168,14 +170,23 @@ def _settle(
 def score_lines(lines: np.ndarray, correction: Correction, model: Folded, scored: np.ndarray) -> None:
     """Fill `scored` (lines, columns, planes) from `lines` (lines, camera bands, columns)."""
     bands, columns = correction.offsets.shape
-    polynomials, classes, room = len(model.baseline), len(model.weights), columns + RUN
+    polynomials = len(model.baseline)
+    classes = len(model.weights)
+    room = columns + RUN
     rows = np.concatenate((model.baseline, model.weights))
     spectra = np.empty((bands, columns), np.float32)
-    packed, filtered = np.zeros((bands, room), np.float32), np.zeros((bands, room), np.float32)
+    packed = np.zeros((bands, room), np.float32)
+    filtered = np.zeros((bands, room), np.float32)
     projections = np.empty((len(rows), room), np.float32)
-    peak, mean, distance = np.empty(columns, lines.dtype), np.empty(columns, np.float32), np.empty(columns, np.float32)
-    norm, best, winner = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room, np.int32)
-    member, pooled, starts = np.empty(RUN, np.float32), np.empty(bands, np.float32), np.empty(room // RUN, np.int64)
+    peak = np.empty(columns, lines.dtype)
+    mean = np.empty(columns, np.float32)
+    distance = np.empty(columns, np.float32)
+    norm = np.empty(room, np.float32)
+    best = np.empty(room, np.float32)
+    winner = np.empty(room, np.int32)
+    member = np.empty(RUN, np.float32)
+    pooled = np.empty(bands, np.float32)
+    starts = np.empty(room // RUN, np.int64)
 
     for number in range(len(lines)):
         out = scored[number]
@@ -215,7 +226,8 @@ def score_lines(lines: np.ndarray, correction: Correction, model: Folded, scored
         for i in range(width):
             norm[i], best[i], winner[i] = np.sqrt(max(norm[i], TINY)), -np.inf, 0
         for candidate in range(classes):
-            values, intercept = projections[polynomials + candidate], model.intercepts[candidate]
+            values = projections[polynomials + candidate]
+            intercept = model.intercepts[candidate]
             for i in range(width):
                 score = values[i] + intercept * norm[i]
                 winner[i] = candidate if score > best[i] else winner[i]
@@ -223,7 +235,9 @@ def score_lines(lines: np.ndarray, correction: Correction, model: Folded, scored
 
         # One pixel's noise would drown its residual, so the pixels of a run that share a class share a fit.
         for run in range(runs):
-            first, pixels, winners = run * RUN, out[starts[run] : starts[run] + RUN], winner[run * RUN :]
+            first = run * RUN
+            pixels = out[starts[run] : starts[run] + RUN]
+            winners = winner[run * RUN :]
             for leader in range(len(pixels)):
                 if pixels[leader, LABEL] != MISSING:
                     continue

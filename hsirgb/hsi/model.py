@@ -64,6 +64,10 @@ class HsiModel:
         save_artefact(path, self.card, self.folded._asdict())
 
     @property
+    def knows_belt(self) -> bool:
+        return bool(self.folded.limits[BELT_DISTANCE] >= 0 or BACKGROUND in self.folded.labels)
+
+    @property
     def label_names(self) -> list[str]:
         return CODE_NAMES + self.card.classes
 

@@ -32,7 +32,8 @@ class PlsDa:
         self, recipe: Preprocessing, decision: str, spectra: np.ndarray, labels: np.ndarray, most: int
     ) -> None:
         self.classes, self.numbers = np.unique(labels, return_inverse=True)
-        self.decision, self.one_hot = decision, np.eye(len(self.classes))[self.numbers]
+        self.decision = decision
+        self.one_hot = np.eye(len(self.classes))[self.numbers]
         self.shape = SpectrumShape(recipe).fit(spectra)
         most = min(most, len(spectra) - len(self.classes), spectra.shape[1] - recipe.detrend - 3)
         with warnings.catch_warnings(action="ignore"):  # late components converge slowly, and matter little
@@ -62,7 +63,8 @@ class PlsDa:
         weights = self.rule.coef_ @ self.pls.x_rotations_[:, : self.components].T
         intercepts = self.rule.intercept_ + self.rule.coef_ @ origin
         if len(weights) == 1:  # for two classes LDA keeps only the difference
-            weights, intercepts = np.vstack([-weights, weights]), np.concatenate([-intercepts, intercepts])
+            weights = np.vstack([-weights, weights])
+            intercepts = np.concatenate([-intercepts, intercepts])
         return weights - weights @ self.shape.baseline_.T @ self.shape.baseline_, intercepts
 
 
@@ -172,7 +174,8 @@ def q_residuals(peaks: np.ndarray, brightness: np.ndarray, subspaces: np.ndarray
 def _fit_residuals(spectra: Spectra, estimator: PlsDa, settings: HsiSettings) -> tuple[Any, float, float]:
     """Each class's subspace, the contrast floor, and the limit of Q, which is set on objects left out."""
     spectra = _pooled(spectra)
-    peaks, brightness = estimator.shape.peaks(spectra.values), spectra.values.mean(axis=1)
+    peaks = estimator.shape.peaks(spectra.values)
+    brightness = spectra.values.mean(axis=1)
     floor = CONTRAST_FLOOR_SHARE * float(np.median(np.sum(peaks**2, axis=1) / np.maximum(brightness, 1e-6) ** 2))
     weighted = peaks / np.sqrt(np.sum(peaks**2, axis=1) + floor * brightness**2 + 1e-30)[:, None]
 
@@ -184,7 +187,8 @@ def _fit_residuals(spectra: Spectra, estimator: PlsDa, settings: HsiSettings) ->
             basis[: len(axes)] = axes
         return bases
 
-    folds, nearest = folds_by_object(spectra.labels, spectra.objects, 2 * FOLDS), estimator.predict(spectra.values)
+    folds = folds_by_object(spectra.labels, spectra.objects, 2 * FOLDS)
+    nearest = estimator.predict(spectra.values)
     q = np.empty(len(peaks))
     for held in (folds == fold for fold in np.unique(folds)):
         q[held] = q_residuals(peaks[held], brightness[held], subspaces(~held)[nearest[held]], floor)

@@ -26,7 +26,8 @@ class Strip:
     def cut(self, first_row: int, rows: int) -> "Strip":
         """A copy of these rows; those that the strip lacks are MISSING."""
         pixels = np.full((rows, *self.pixels.shape[1:]), MISSING, np.uint8)
-        start, stop = max(first_row, self.first_row), min(first_row + rows, self.first_row + len(self.pixels))
+        start = max(first_row, self.first_row)
+        stop = min(first_row + rows, self.first_row + len(self.pixels))
         if start < stop:
             pixels[start - first_row : stop - first_row] = self.pixels[start - self.first_row : stop - self.first_row]
         return Strip(first_row, pixels)
@@ -40,7 +41,8 @@ class Strip:
         return Strip(self.first_row, pixels)
 
     def joined_with(self, other: "Strip") -> "Strip":
-        first, end = min(self.first_row, other.first_row), max(s.first_row + len(s.pixels) for s in (self, other))
+        first = min(self.first_row, other.first_row)
+        end = max(s.first_row + len(s.pixels) for s in (self, other))
         return self.cut(first, end - first).filled_from(other)
 
 

@@ -45,7 +45,9 @@ class References:
             alive = np.flatnonzero(self.gain[:, column])
             for band in np.flatnonzero(self.gain[:, column] == 0):
                 place = np.interp(band, alive, np.arange(len(alive)))
-                before, after, weight = alive[int(place)], alive[int(np.ceil(place))], place % 1
+                before = alive[int(place)]
+                after = alive[int(np.ceil(place))]
+                weight = place % 1
                 mends += [(band, column, before, 1 - weight), (band, column, after, weight)]
         return mends
 

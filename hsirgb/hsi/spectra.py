@@ -39,9 +39,16 @@ def read_spectra(path: Path) -> tuple[Table, np.ndarray, np.ndarray]:
     """A table with a row for each spectrum, its wavelengths (the numeric column names), and its values."""
     table = read_table(path)
     titles = [title for title in table.header if wavelength_of(title)]
+    for title in (title for title in table.header if title[:1].isdigit() and title not in titles):
+        raise InputError(f"{path}: the column {title!r} is not a plain wavelength; write it as 1090.5")
     if len(titles) < 2 or not table.rows:
         raise InputError(f"{path}: expected a row for each spectrum, under columns named by wavelength")
     wavelengths_nm = as_nanometres(np.array([wavelength_of(title) for title in titles]))
+    if wavelengths_nm.min() < 100:
+        raise InputError(
+            f"{path}: its wavelengths run from {wavelengths_nm.min():g} to {wavelengths_nm.max():g}; "
+            f"use one unit, with no thousands separator"
+        )
     return table, wavelengths_nm, np.column_stack([table.numbers(title) for title in titles])
 
 
@@ -90,7 +97,8 @@ def spectra_from_cube(cube: Cube, references: References, labels_path: Path) -> 
     belt = rng.choice(belt, min(len(belt), BELT_PIXELS), replace=False)
     rows, columns = np.unravel_index(np.sort(np.concatenate([pixels[order][rank < quota], belt])), numbers.shape)
 
-    values, usable = np.empty((len(rows), cube.shape[1]), np.float32), np.empty(len(rows), bool)
+    values = np.empty((len(rows), cube.shape[1]), np.float32)
+    usable = np.empty(len(rows), bool)
     for first in tracked(range(0, len(cube), LINES_AT_ONCE), "Reading spectra"):
         here = slice(*np.searchsorted(rows, [first, first + LINES_AT_ONCE]))
         lines = cube.read(first, LINES_AT_ONCE)

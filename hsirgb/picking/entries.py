@@ -64,7 +64,8 @@ class Entry:
         """After a restart, find it again by its count. False if the encoder may have wrapped, or has gone back."""
         encoder = belt.encoder
         counts = float(count_difference(count_at(position_mm, encoder), self.target.count, encoder.modulus))
-        moved_mm, turn_mm = counts / encoder.counts_per_mm, encoder.modulus / encoder.counts_per_mm
+        moved_mm = counts / encoder.counts_per_mm
+        turn_mm = encoder.modulus / encoder.counts_per_mm
         self.u_mm = self.target.x_mm + moved_mm - position_mm
         could_move_mm = (time.time() - self.target.issued_at) * belt.max_speed_mm_s
         return moved_mm > -ROLLBACK_MM and could_move_mm < moved_mm + turn_mm

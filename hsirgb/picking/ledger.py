@@ -60,7 +60,8 @@ class Ledger:
         """Without a `clock`, time passes only as the belt's state is advanced."""
         self.belt, self.picking = settings.plant.belt, settings.picking
         self._recipe, self.recipe_path = settings.recipe, recipe_path
-        self.clock, self.history = clock, History(history_path, settings.picking.history_rows)
+        self.clock = clock
+        self.history = History(history_path, settings.picking.history_rows)
         self.arms = {
             robot.name: Arm(robot, (frames or {}).get(robot.name, RobotFrame(made_from="")), robot.home_mm)
             for robot in sorted(self.belt.robots, key=lambda robot: robot.from_x_mm)
@@ -83,7 +84,9 @@ class Ledger:
     # What the pipeline tells it.
 
     def advance(self, state: BeltState) -> None:
-        first, self._state, self._state_clock_s = self._state is None, state, self.clock() if self.clock else 0.0
+        first = self._state is None
+        self._state = state
+        self._state_clock_s = self.clock() if self.clock else 0.0
         if first:
             self._take_over(state)
         now_s, position_mm = self._now()

@@ -28,7 +28,8 @@ class Cell:
     @classmethod
     def load(cls, site: Site, with_svm: bool = True, sensors: str | None = None) -> Self:
         """It reads only the artefacts that the cell's sensors need."""
-        fusion, calibration = site.settings.fusion, Calibration.load(site.need("calibration"))
+        fusion = site.settings.fusion
+        calibration = Calibration.load(site.need("calibration"))
         if calibration.sensors not in ("both", fusion.sensors):
             raise InputError(
                 f"{site.path('calibration')} is of the {calibration.sensors.upper()} camera alone; "
@@ -38,6 +39,10 @@ class Cell:
         sensors = sensors or fusion.sensors
         hsi = HsiModel.load(site.need("hsi")) if sensors != "rgb" else None
         detector = DetectorModel.load(site.need("detector")) if sensors != "hsi" else None
+        if hsi and not detector and not hsi.knows_belt:
+            raise InputError(
+                f"{site.path('hsi')} cannot find objects: train it with some bare belt, labelled BACKGROUND"
+            )
         svm = FusionModel.load(site.need("fusion")) if with_svm and sensors == "both" else None
         judge = Judge(
             detector.card.classes if detector else [],

@@ -43,11 +43,9 @@ class Conductor:
 
     def __init__(self, cell: Cell, source: Source, stages: Stages, real_time: bool) -> None:
         self.cell, self.source, self.stages, self.real_time = cell, source, stages, real_time
-        self.calls, self.belt, self.deadline_s = (
-            stages.calls,
-            cell.settings.plant.belt,
-            cell.settings.cluster.deadline_s,
-        )
+        self.calls = stages.calls
+        self.belt = cell.settings.plant.belt
+        self.deadline_s = cell.settings.cluster.deadline_s
         self.odometer = Odometer(self.belt.encoder)
         self.line_positions = LinePositions(self.odometer, self.belt.hsi_camera.encoder)
         self._report, self._stopping = RunReport(), False
@@ -66,7 +64,9 @@ class Conductor:
     def run(self) -> RunReport:
         for number, event in enumerate(self.source.events(self.cell.settings.hsi.batch_lines)):
             if number == 0:
-                self._started_s, self._first_s, self._last_frame_s = time.monotonic(), event.time_s, event.time_s
+                self._started_s = time.monotonic()
+                self._first_s = event.time_s
+                self._last_frame_s = event.time_s
             self._collect(until_s=event.time_s)
             if self._stopping:
                 break

@@ -29,7 +29,8 @@ class LineScorer:
                 f"{source.name}: its lines have {columns} columns; "
                 f"the site is calibrated for {cell.calibration.hsi_columns}"
             )
-        self.source, self.scorer = source, Scorer(cell.hsi, references, source.name, cell.settings.hsi.shift_nm)
+        self.source = source
+        self.scorer = Scorer(cell.hsi, references, source.name, cell.settings.hsi.shift_nm)
         self.scorer.score(np.zeros((1, *references.gain.shape), np.uint16))  # compiles the kernel
 
     def score(self, stamps: BatchStamps) -> np.ndarray:
@@ -52,7 +53,7 @@ def make_detector(cell: Cell, threads: int) -> Any:
 def make_fuser(cell: Cell) -> Any:
     from hsirgb.fusion.fuser import Fuser
 
-    return Fuser(cell.calibration, cell.judge, cell.settings)
+    return Fuser(cell.calibration, cell.judge, cell.settings, sweeps=bool(cell.hsi and cell.hsi.knows_belt))
 
 
 def make_ledger(*arguments: Any) -> Any:

@@ -53,7 +53,8 @@ class Calibration(Card):
 
     def scan_line(self, columns: np.ndarray, z_mm: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The x and y that HSI columns see at a height. A line scan has parallax only across the belt."""
-        across, foot_y = scaled_columns(columns, self.hsi_columns), self.hsi_y_mm[-1]
+        across = scaled_columns(columns, self.hsi_columns)
+        foot_y = self.hsi_y_mm[-1]
         y_mm = foot_y + (np.polyval(self.hsi_y_mm, across) - foot_y) * (1 - z_mm / self.hsi_height_mm)
         return np.polyval(self.hsi_x_mm, across), y_mm
 

@@ -38,12 +38,15 @@ def fit_calibration(
         rgb_to_cell, on_belt = _fit_rgb(board_mm, rgb, size, origin)
     else:  # one nominal pixel, as long as the view
         assert hsi is not None
-        size, rgb_to_cell = (1, 1), stretch(belt.rgb_camera.view_length_mm, belt.width_mm)
+        size = (1, 1)
+        rgb_to_cell = stretch(belt.rgb_camera.view_length_mm, belt.width_mm)
         on_belt = _placed_by_hsi(board_mm, hsi, belt)
-    line_x_mm, line_y_mm = [-belt.hsi_camera.upstream_mm], [belt.width_mm / 2, 0.0]
+    line_x_mm = [-belt.hsi_camera.upstream_mm]
+    line_y_mm = [belt.width_mm / 2, 0.0]
     if hsi:
         # A corner's x when a line crossed it is where it lies on the belt, plus how far the belt had come.
-        across, crossed = scaled_columns(hsi.pixels[:, 0], belt.hsi_camera.columns), _in_cell(on_belt, hsi)
+        across = scaled_columns(hsi.pixels[:, 0], belt.hsi_camera.columns)
+        crossed = _in_cell(on_belt, hsi)
         line_x_mm = np.polyfit(across, crossed[:, 0], 1).tolist()
         # Curvature is fitted only where the board spans enough of the line to show it.
         line_y_mm = np.polyfit(across, crossed[:, 1], 2 if np.ptp(across) > 1 else 1).tolist()
@@ -105,7 +108,8 @@ def _fit_rgb(board_mm: np.ndarray, rgb: Sightings, size: Size, origin: str) -> t
         raise InputError(f"{origin}: the markers in the RGB frames do not form the plant's board")
 
     # In the other frames the corners have moved, which shows the direction of travel and checks the encoder.
-    moved, travel_mm = transform(to_board, rgb.pixels) - board_mm[rgb.corners], rgb.positions_mm - reference_mm
+    moved = transform(to_board, rgb.pixels) - board_mm[rgb.corners]
+    travel_mm = rgb.positions_mm - reference_mm
     heading = np.median(moved[travel_mm != 0] / travel_mm[travel_mm != 0, None], axis=0)
     if abs(np.linalg.norm(heading) - 1) > MOST_SCALE_ERROR:
         raise InputError(

@@ -59,8 +59,10 @@ class Window:
 
     def shared_with(self, other: "Window") -> tuple[tuple[slice, slice], tuple[slice, slice]] | None:
         """The cells that both hold, as an index into each one's array."""
-        left, right = max(self.i, other.i), min(self.i + self.width, other.i + other.width)
-        top, bottom = max(self.j, other.j), min(self.j + self.height, other.j + other.height)
+        left = max(self.i, other.i)
+        right = min(self.i + self.width, other.i + other.width)
+        top = max(self.j, other.j)
+        bottom = min(self.j + self.height, other.j + other.height)
         if left >= right or top >= bottom:
             return None
         mine, theirs = ((slice(top - w.j, bottom - w.j), slice(left - w.i, right - w.i)) for w in (self, other))

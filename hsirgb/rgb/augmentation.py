@@ -82,7 +82,8 @@ def _relabel(image: np.ndarray, outline: Cutout, donor: Cutout, rng: np.random.G
     """
     assert donor.pixels is not None
     height, width = outline.cover.shape
-    centre, longest = rng.uniform(0.2, 0.8, 2) * (width, height), max(width, height)
+    centre = rng.uniform(0.2, 0.8, 2) * (width, height)
+    longest = max(width, height)
     sides = rng.uniform(0.15, 0.5) * longest, longest * (2 if rng.random() < 0.6 else rng.uniform(0.15, 0.5))
     corners = cv2.boxPoints((tuple(centre), sides, rng.uniform(0, 180))).round().astype(np.int32)
     weight = cv2.fillConvexPoly(np.zeros_like(outline.cover), corners, 1) * outline.cover * np.float32(1 / 255)

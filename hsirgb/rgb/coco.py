@@ -107,7 +107,8 @@ def read_coco(path: Path) -> CocoDataset:
         if names.setdefault(category.id, category.name) != category.name:
             raise InputError(f"{path}: classes {names[category.id]} and {category.name} both have id {category.id}")
 
-    objects, category_ids = defaultdict(list), {name: number for number, name in names.items()}
+    objects = defaultdict(list)
+    category_ids = {name: number for number, name in names.items()}
     for note in export.annotations:
         if note.image_id not in images or note.category_id not in names:
             raise InputError(

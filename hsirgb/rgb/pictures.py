@@ -22,7 +22,8 @@ def colour_of(index: int) -> list[int]:
 
 def caption(image: np.ndarray, text: str, at: tuple[int, int], scale: float = 0.45) -> None:
     (width, height), below = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
-    left, top = min(max(at[0], 0), max(image.shape[1] - width - 4, 0)), max(at[1], 0)
+    left = min(max(at[0], 0), max(image.shape[1] - width - 4, 0))
+    top = max(at[1], 0)
     cv2.rectangle(image, (left, top), (left + width + 4, top + height + below + 2), (20, 20, 20), cv2.FILLED)
     cv2.putText(
         image, text, (left + 2, top + height + 1), cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 1, cv2.LINE_AA
@@ -55,7 +56,8 @@ def class_map_picture(labels: np.ndarray, names: list[str], first_material: int)
     """The map under a legend. Materials take the palette's colours, and the codes before them are greys."""
     greys = np.repeat(np.array([0, 45, 90, 255, 165], np.uint8)[:first_material, None], 3, axis=1)
     colours = np.vstack([greys, [colour_of(index) for index in range(len(names) - first_material)]]).astype(np.uint8)
-    step, zoom = -(-max(labels.shape) // MOST_MAP_PX), max(1, LEGEND_PX // labels.shape[1])
+    step = -(-max(labels.shape) // MOST_MAP_PX)
+    zoom = max(1, LEGEND_PX // labels.shape[1])
     shown = labels[::step, ::step]
     picture = colours[shown].repeat(zoom, axis=1).repeat(min(zoom, MOST_MAP_PX // len(shown)), axis=0)
     present = np.flatnonzero(np.bincount(shown.ravel()))

@@ -67,7 +67,9 @@ def _keep_in_float32(layer: torch.nn.Module) -> None:
 
 class Trainer:
     def __init__(self, settings: DetectorSettings, classes: int, job: str, checkpoint: Path) -> None:
-        self.settings, self.checkpoint, self.run = settings.training, checkpoint, Run(job=job)
+        self.settings = settings.training
+        self.checkpoint = checkpoint
+        self.run = Run(job=job)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         torch.manual_seed(self.settings.seed)
         self.model: MaskRCNN = build_network(settings.network, classes)
@@ -93,12 +95,15 @@ class Trainer:
         batches = iter(
             DataLoader(crops, self.settings.batch, sampler=indices, collate_fn=_collate, num_workers=workers)
         )
-        started_at, saved_at, recent = time.monotonic() - self.run.spent_s, time.monotonic(), []
+        started_at = time.monotonic() - self.run.spent_s
+        saved_at = time.monotonic()
+        recent = []
         with progress("Training the detector") as report, ExitStack() as on_leaving:
             on_leaving.callback(self._save)  # also after Ctrl-C
             while (share := self._share_spent(len(crops.scenes))) < 1:
                 recent.append(self._step(next(batches), share))
-                self.run.steps, self.run.spent_s = self.run.steps + 1, time.monotonic() - started_at
+                self.run.steps = self.run.steps + 1
+                self.run.spent_s = time.monotonic() - started_at
                 if share * CURVE_POINTS >= len(self.run.curve):
                     means = {name: float(np.mean([losses[name] for losses in recent])) for name in recent[0]}
                     self.run.curve.append(means | {"minutes": self.run.spent_s / 60})

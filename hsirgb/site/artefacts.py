@@ -46,7 +46,8 @@ def validating(source: object) -> Iterator[None]:
 
 
 def _complaint(problem: Any) -> str:
-    field, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    field = ".".join(map(str, problem["loc"]))
+    cause = problem["msg"].removeprefix("Value error, ")
     if field.endswith("format_version"):
         return f"format version {problem['input']} is not one that this release reads; upgrade hsirgb"
     found = f" (found {problem['input']!r:.60})" if isinstance(problem["input"], str | int | float) else ""

@@ -45,7 +45,9 @@ class Confusion:
     def by_class(self) -> dict[str, dict[str, Any]]:
         rows: dict[str, dict[str, Any]] = {}
         for index, name in enumerate(self.classes):
-            hits, actual, claimed = self.counts[index, index], self.counts[index].sum(), self.counts[:, index].sum()
+            hits = self.counts[index, index]
+            actual = self.counts[index].sum()
+            claimed = self.counts[:, index].sum()
             false_alarms = (claimed - hits) / max(self.counts.sum() - actual, 1)
             rates = {
                 "precision": hits / max(claimed, 1),

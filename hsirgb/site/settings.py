@@ -35,7 +35,8 @@ class Recipe(Strict):
     def bin_for(self, material: str, confidence: float) -> str | None:
         if material == UNKNOWN:
             return None
-        sure, own = confidence >= self.min_confidence, _listed(self.bins, material, material)
+        sure = confidence >= self.min_confidence
+        own = _listed(self.bins, material, material)
         if self.sorting == "positive":
             return own if sure else None
         # The belt's end is the product, so whatever is not surely product has to come off.
@@ -146,7 +147,8 @@ class Settings(Strict):
     @model_validator(mode="after")
     def _layout_can_work(self) -> Self:
         belt = self.plant.belt
-        gap_mm, half_view_mm = belt.hsi_camera.upstream_mm, belt.rgb_camera.view_length_mm / 2
+        gap_mm = belt.hsi_camera.upstream_mm
+        half_view_mm = belt.rgb_camera.view_length_mm / 2
         queue_mm = self.hsi.queue_rows * belt.row_pitch_mm
         if queue_mm < gap_mm + half_view_mm:
             raise ValueError(

@@ -74,7 +74,9 @@ def read_table(path: Path, required: Sequence[str] = ()) -> Table:
         # A comma is a separator only when nothing else is: beside semicolons it marks decimals.
         separator = next((sep for sep in SEPARATORS[1:] if sum(len(row) > 1 for row in heads[sep]) > 1), ",")
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        lines = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+        lines = [
+            (reader.line_num, [cell.strip("\0").strip() for cell in row]) for row in reader if "".join(row).strip()
+        ]
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from None
     except csv.Error as error:

@@ -34,9 +34,12 @@ class Sheet:
     def __init__(self, length_mm: float, width_mm: float, rng: Rng) -> None:
         self.rng, self.shape = rng, (int(width_mm) + 12, int(length_mm) + 12)
         rows, columns = np.indices(self.shape, np.float32)
-        self.along, self.across = (columns - 6) / length_mm, (rows - self.shape[0] / 2) / (width_mm / 2)
-        self.colours, self.shade = np.zeros((*self.shape, 4), np.float32), np.ones(self.shape, np.float32)
-        self.part, self.inside = np.zeros(self.shape, int), np.zeros(self.shape, bool)
+        self.along = (columns - 6) / length_mm
+        self.across = (rows - self.shape[0] / 2) / (width_mm / 2)
+        self.colours = np.zeros((*self.shape, 4), np.float32)
+        self.shade = np.ones(self.shape, np.float32)
+        self.part = np.zeros(self.shape, int)
+        self.inside = np.zeros(self.shape, bool)
 
     def ink(self) -> Colour:
         return INKS[self.rng.integers(len(INKS))]
@@ -64,7 +67,9 @@ class Sheet:
 
     def print_on(self, where: np.ndarray, part: int) -> None:
         """A brand's colours: a ground, a swoosh, a badge and lines of small print."""
-        rng, middle, (ground, second) = self.rng, self.along[where].mean(), (self.ink(), self.ink())
+        rng = self.rng
+        middle = self.along[where].mean()
+        (ground, second) = (self.ink(), self.ink())
         self.paint(where, ground, part)
         self.paint(
             where & (np.abs(self.across - 0.5 * np.sin(7 * self.along + rng.uniform(0, 6))) < 0.22), second, part

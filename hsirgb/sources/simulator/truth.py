@@ -54,7 +54,8 @@ def _write_objects(belt: SimulatedBelt, capture: Capture, path: Path) -> None:
 
 def _write_labels(belt: SimulatedBelt, capture: Capture, path: Path) -> None:
     """Pure pixels only: bare belt, and the bodies of objects of a plain material."""
-    names, kernel = ["Unclassified", BELT, *ABSORPTION], np.ones((PURE_PX, PURE_PX))
+    names = ["Unclassified", BELT, *ABSORPTION]
+    kernel = np.ones((PURE_PX, PURE_PX))
     labels = np.ones((len(capture.cube), capture.cube.shape[2]), np.uint8)
     for stamps in capture.batches:
         for item, lines, seen in belt.scanned(stamps):

@@ -82,7 +82,8 @@ def _segment(waste: Waste, number: int) -> list[Item]:
         kind = kinds[rng.choice(len(kinds), p=odds / odds.sum())]
         picture = kind.draw(rng)
         radius_mm = np.hypot(*picture.look.cover.shape) / 2
-        spacing, side_mm = (1.0 if waste.apart else 0.68), max(waste.width_mm / 2 - 0.9 * radius_mm, 0)
+        spacing = 1.0 if waste.apart else 0.68
+        side_mm = max(waste.width_mm / 2 - 0.9 * radius_mm, 0)
         for _ in range(12):
             centre = np.array(
                 [rng.uniform(spacing * radius_mm, SEGMENT_MM - spacing * radius_mm), rng.uniform(-side_mm, side_mm)]
