@@ -85,7 +85,7 @@ class Labeller:
                     self._keep(self.cutouts, seen.lifted_from(image), MOST_CUTOUTS)
         self._keep(self.backgrounds, belt.cleared(image, taken, self.rng), MOST_BACKGROUNDS)
         # A frame with objects left unmarked would teach the detector to overlook them.
-        if all(single for _, single in found):
+        if found and all(single for _, single in found):
             self._write(name, image, [seen for seen, _ in found])
 
     def synthesise(self, frames: int) -> None:
