@@ -30,8 +30,10 @@ def main() -> None:
     cell = subprocess.Popen([sys.executable, "-m", "hsirgb", *command], stdout=subprocess.PIPE)
     belt, times_ms, given = site.settings.plant.belt, [], set()
 
+    clients = {each.name: Client(url, site.token(), belt.name, retries=0) for each in belt.robots}
+
     def robot(name: str) -> None:
-        with Client(url, site.token(), belt.name, retries=0) as client, suppress(Exception):  # until the cell stops
+        with clients[name] as client, suppress(Exception):  # until the cell stops
             while True:
                 started = time.perf_counter()
                 claim = client.claim(name)

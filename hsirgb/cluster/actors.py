@@ -1,5 +1,6 @@
 """Ray actors: thin shells, each around one plain object of the pipeline."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +18,7 @@ class Shell:
         """Not a constructor, so that an error in it reaches the caller as itself."""
         cv2.setNumThreads(1)  # the stages share the cores already
         self.stage = factory(*arguments)
+        gc.freeze()  # a full collection over all the imported modules would stall the belt for 100 ms
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self.stage, method)(*arguments)

@@ -1,5 +1,6 @@
 """The Ray Serve application, and the line protocol beside it."""
 
+import gc
 import logging
 import socket
 from typing import Any
@@ -31,7 +32,10 @@ class Api:
         self.lines = await serve_lines(self.desks, access, host, line_port) if line_port else None
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_app(self.desks, self.access)
+        app = build_app(self.desks, self.access)
+        app.openapi()  # prepares every route, which would otherwise fall to the first robot
+        gc.freeze()  # as in the other actors
+        return app
 
 
 def require_free(host: str, port: int) -> None:

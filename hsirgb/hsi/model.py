@@ -64,8 +64,12 @@ class HsiModel:
         save_artefact(path, self.card, self.folded._asdict())
 
     @property
+    def measures_belt(self) -> bool:
+        return bool(self.folded.limits[BELT_DISTANCE] >= 0)
+
+    @property
     def knows_belt(self) -> bool:
-        return bool(self.folded.limits[BELT_DISTANCE] >= 0 or BACKGROUND in self.folded.labels)
+        return self.measures_belt or BACKGROUND in self.folded.labels
 
     @property
     def label_names(self) -> list[str]:

@@ -1,6 +1,7 @@
 """A belt's stages as plain objects. They run in this process, or each in a Ray actor, behind the same calls.
 
-Each stage imports its own heavy libraries as it is made, so that no other process pays for them.
+Torch and numba are imported only by the stages that use them. Fusion is imported by all: otherwise the ledger would
+stall on it when the first decision arrives.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 
 from hsirgb.belt.lines import BatchStamps
 from hsirgb.errors import InputError
+from hsirgb.fusion.fuser import Fuser
 from hsirgb.hsi.queue import LineQueue
 from hsirgb.pipeline.cell import Cell
 from hsirgb.sources.events import Source
@@ -50,10 +52,10 @@ def make_detector(cell: Cell, threads: int) -> Any:
     return detector
 
 
-def make_fuser(cell: Cell) -> Any:
-    from hsirgb.fusion.fuser import Fuser
-
-    return Fuser(cell.calibration, cell.judge, cell.settings, sweeps=bool(cell.hsi and cell.hsi.knows_belt))
+def make_fuser(cell: Cell) -> Fuser:
+    # As a mere PLS-DA class, patches of belt pass for objects: too often, if there is a detector to rely on instead.
+    sweeps = cell.detector is None or (cell.hsi is not None and cell.hsi.measures_belt)
+    return Fuser(cell.calibration, cell.judge, cell.settings, sweeps)
 
 
 def make_ledger(*arguments: Any) -> Any:
