@@ -13,6 +13,8 @@ from torchvision.models.detection import MaskRCNN
 from hsirgb.rgb.network import normalise, proposal_levels
 from hsirgb.site.artefacts import replacing
 
+PARTS_KEPT = 30  # on disk: those of the last ten models
+
 Part = Callable[[Tensor], Sequence[Tensor]]
 
 
@@ -75,6 +77,9 @@ def openvino_part(module: nn.Module, fingerprint: str, threads: int) -> Part:
             with replacing(path) as draft:
                 openvino.save_model(model, draft, compress_to_fp16=False)
                 draft.with_suffix(".bin").replace(path.with_suffix(".bin"))
+            for old in sorted(path.parent.glob("[!.]*.xml"), key=lambda file: file.stat().st_mtime)[:-PARTS_KEPT]:
+                old.unlink(missing_ok=True)
+                old.with_suffix(".bin").unlink(missing_ok=True)
         return path
 
     def run(inputs: Tensor) -> list[Tensor]:
