@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Self
 from urllib.parse import quote
 
 import httpx
 
-from hsirgb.picking.targets import BeltStatus, Claim, HistoryPage, Outcome, Target
+from hsirgb.picking.targets import BeltStatus, Claim, HistoryPage, Outcome, Target, all_pages
 from hsirgb.site.settings import Recipe
 
 RETRY_PAUSE_S = 0.05
@@ -64,14 +65,12 @@ class Client:
 
     def history(self, **filters: str) -> Iterator[Target]:
         """Filter by material, state, robot, since and until."""
-        page = HistoryPage(targets=[], next=0)
-        while page.next is not None:
-            page = HistoryPage(
-                **self._send(
-                    "GET", f"{self._path}/history", params=filters | {"after": page.next, "limit": 1000}
-                ).json()
-            )
-            yield from page.targets
+
+        def page_after(after: int) -> HistoryPage:
+            response = self._send("GET", f"{self._path}/history", params=filters | {"after": after, "limit": 1000})
+            return HistoryPage(**response.json())
+
+        return chain.from_iterable(all_pages(page_after))
 
     def events(self) -> Iterator[Target]:
         """Each target as it changes, from now on."""

@@ -15,7 +15,7 @@ from hsirgb.cluster.actors import Actors, RayCalls
 from hsirgb.cluster.session import local_cluster
 from hsirgb.picking.export import export_targets
 from hsirgb.picking.frames import RobotFrame
-from hsirgb.picking.targets import HistoryPage, Target
+from hsirgb.picking.targets import all_pages
 from hsirgb.pipeline.cell import Cell
 from hsirgb.pipeline.conductor import Conductor, RunReport
 from hsirgb.pipeline.stages import build_stages, make_ledger
@@ -54,15 +54,9 @@ class RunningBelt:
         self.ask("finish")
         figures["outcomes"] = self.ask("status").counts
         if self.out:
-            export_targets(self._pages(), self.out / "targets.csv")
+            export_targets(all_pages(lambda after: self.ask("page_of_run", after)), self.out / "targets.csv")
             write_file(self.out / "run.json", json.dumps(figures, indent=1))
         return figures
-
-    def _pages(self) -> Iterator[list[Target]]:
-        page = HistoryPage(targets=[], next=0)
-        while page.next is not None:
-            page = self.ask("page_of_run", page.next)
-            yield page.targets
 
 
 @contextmanager

@@ -23,7 +23,6 @@ from hsirgb.site.settings import UNKNOWN
 from hsirgb.site.tables import column_key, is_table, write_table
 
 SAMPLED_PIXELS = 20_000
-BYTES_AT_ONCE = 64 * 2**20
 ANSWER_COLUMNS = ["predicted", "nearest", "misfit"]
 
 
@@ -51,7 +50,7 @@ def label_cube(site: Site, model: HsiModel, cube: Cube) -> np.ndarray:
     references = references_for(cube, site.settings.plant.belt.hsi_camera.saturation_count, required=False)
     sampled = np.unique(np.linspace(0, len(cube) - 1, -(-SAMPLED_PIXELS // cube.shape[2])).astype(int))[:200]
     shift_nm = site.settings.hsi.shift_nm
-    step = cube.lines_within(BYTES_AT_ONCE)
+    step = cube.lines_at_once
     require_no_shift(
         model, references, np.concatenate([cube.read(line, 1) for line in sampled]), cube.header_path, shift_nm
     )

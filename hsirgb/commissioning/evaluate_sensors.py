@@ -9,15 +9,13 @@ from pycocotools import mask as rle_tools
 from hsirgb.commissioning.classify import label_cube, score_spectra
 from hsirgb.commissioning.plots import confusion_matrix, spectra_and_scores
 from hsirgb.commissioning.report import Report, named_rows
-from hsirgb.commissioning.train_hsi import load_spectra
-from hsirgb.hsi.envi import open_cube
+from hsirgb.commissioning.train_hsi import cube_in, load_spectra
 from hsirgb.hsi.model import HsiModel, with_rejection
 from hsirgb.hsi.spectra import read_labels
 from hsirgb.rgb.coco import read_coco
 from hsirgb.site.folder import Site
 from hsirgb.site.scores import Confusion, rate
 from hsirgb.site.tables import is_table
-from hsirgb.sources.capture import CUBE
 
 THRESHOLDS = (50, 70, 90)
 MISSED = "missed"
@@ -41,7 +39,7 @@ def evaluate_hsi(site: Site, data: Path, labels_path: Path | None, report: Repor
         objects = spectra.objects + 1
         said = with_rejection(score_spectra(site, model, spectra.wavelengths_nm, spectra.values, data))
     else:
-        cube = open_cube(data / CUBE if data.is_dir() else data)
+        cube = cube_in(data)
         numbers, names, objects = read_labels(labels_path, cube)
         numbers, objects, said = numbers[numbers > 0], objects[numbers > 0], label_cube(site, model, cube)[numbers > 0]
     # One row for each object, true class and answer, with its count of pixels.

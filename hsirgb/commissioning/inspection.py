@@ -68,7 +68,7 @@ def _shape(cube: Cube) -> dict[str, Any]:
 
 def _mean(cube: Cube) -> float | None:
     """Of the finite values, divided by the header's scale factor."""
-    total, count, step = 0.0, 0, cube.lines_within(64 * 2**20)
+    total, count, step = 0.0, 0, cube.lines_at_once
     for first in tracked(range(0, len(cube), step), "Reading"):
         values = cube.read(first, step)
         values = values[np.isfinite(values)] if values.dtype.kind == "f" else values

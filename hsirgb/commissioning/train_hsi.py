@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hsirgb.errors import InputError
-from hsirgb.hsi.envi import open_cube
+from hsirgb.hsi.envi import Cube, open_cube
 from hsirgb.hsi.plsda import train_plsda
 from hsirgb.hsi.references import references_for
 from hsirgb.hsi.spectra import Spectra, spectra_from_cube, spectra_from_table
@@ -13,11 +13,15 @@ from hsirgb.site.tables import is_table
 from hsirgb.sources.capture import CUBE
 
 
+def cube_in(data: Path) -> Cube:
+    return open_cube(data / CUBE if data.is_dir() else data)
+
+
 def load_spectra(site: Site, data: Path, labels: Path | None) -> Spectra:
     """`data` is a table, a capture or an ENVI cube."""
     if is_table(data):
         return spectra_from_table(data)
-    cube = open_cube(data / CUBE if data.is_dir() else data)
+    cube = cube_in(data)
     if labels is None:
         raise InputError(f"{data}: a cube needs --labels, an ENVI classification of its pixels")
     references = references_for(cube, site.settings.plant.belt.hsi_camera.saturation_count, required=data.is_dir())

@@ -12,6 +12,7 @@ from spectral.io import envi
 from hsirgb.errors import InputError
 from hsirgb.site.artefacts import replacing
 
+BYTES_AT_ONCE = 64 * 2**20
 DATA_SUFFIXES = ("", ".raw", ".dat", ".img", ".bil", ".bip", ".bsq", ".bin")
 # The order on disk of our axes: lines, bands, samples.
 AXES = {"bil": (0, 1, 2), "bip": (0, 2, 1), "bsq": (1, 0, 2)}
@@ -39,8 +40,9 @@ class Cube:
         lines = stored.transpose(axes)[first : None if count is None else first + count]
         return np.ascontiguousarray(lines, self.dtype.newbyteorder("="))
 
-    def lines_within(self, most_bytes: int) -> int:
-        return max(1, most_bytes // (self.shape[1] * self.shape[2] * self.dtype.itemsize))
+    @property
+    def lines_at_once(self) -> int:
+        return max(1, BYTES_AT_ONCE // (self.shape[1] * self.shape[2] * self.dtype.itemsize))
 
     def require_wavelengths(self) -> np.ndarray:
         if self.wavelengths_nm is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hsirgb.errors import InputError
 from hsirgb.picking.entries import Entry
-from hsirgb.picking.targets import HistoryPage, Target
+from hsirgb.picking.targets import HistoryPage, Target, all_pages
 
 FORMAT_VERSION = 1
 FIELDS = list(Target.model_fields)
@@ -95,11 +95,8 @@ class History:
         reached = targets[-1].id if len(targets) == limit else after + SCANNED_PER_PAGE
         return HistoryPage(targets=targets, next=reached if reached < self.last_id() else None)
 
-    def pages(self, query: Query, after: int = 0) -> Iterator[list[Target]]:
-        page = HistoryPage(targets=[], next=after)
-        while page.next is not None:
-            page = self.page(query, page.next, SCANNED_PER_PAGE)
-            yield page.targets
+    def pages(self, query: Query) -> Iterator[list[Target]]:
+        return all_pages(lambda after: self.page(query, after, SCANNED_PER_PAGE))
 
     def full_bins(self) -> set[tuple[str, str]]:
         return set(self._db.execute("SELECT robot, bin FROM full_bins"))

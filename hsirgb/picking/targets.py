@@ -1,5 +1,6 @@
 """What the ledger tells robots and operators. The API and its client share these types."""
 
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -86,6 +87,14 @@ class Event(BaseModel):
 class HistoryPage(BaseModel):
     targets: list[Target]
     next: int | None = Field(description="Pass this as `after` for the next page. Null at the end.")
+
+
+def all_pages(page_after: Callable[[int], HistoryPage]) -> Iterator[list[Target]]:
+    after: int | None = 0
+    while after is not None:
+        page = page_after(after)
+        yield page.targets
+        after = page.next
 
 
 class NotFoundError(Exception):
