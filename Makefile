@@ -14,6 +14,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/python -m compileall -q hsirgb
 	touch $@
 
 test: install

@@ -26,7 +26,8 @@ def measure(site: Path, capture: Path, overrides: list[str]) -> dict:
             scores[f"{camera}_alone"] = output(SCORER, capture, targets, "--column", f"{camera}_material")[
                 "mean_class_accuracy"
             ]
-    return scores.pop("accuracy_by_class") | scores | {"times_real_time": run["capture_s"] / run["processing_s"]}
+    speed = run["capture_s"] / run["processing_s"]
+    return scores.pop("accuracy_by_class") | scores | {"alarms": len(run["alarms"]), "times_real_time": speed}
 
 
 def main() -> None:

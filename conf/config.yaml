@@ -5,5 +5,6 @@ defaults:
   - detector: default
   - fusion: default
   - picking: default
+  - watch: default
   - cluster: default
   - _self_

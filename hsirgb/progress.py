@@ -19,7 +19,9 @@ def progress(title: str) -> Iterator[Callable[[float | None, str], None]]:
     """Yield `report(share_done, note)`. The share is None for a job with no end."""
     columns = (*Progress.get_default_columns(), TextColumn("{task.fields[note]}", markup=False))
     logged_at = time.monotonic()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bar:
         task = bar.add_task(title, total=None, note="")
 
         def report(share: float | None, note: str) -> None:

@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +15,18 @@ from hsirgb.site.config import load_settings
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("quick")
 
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 # It speeds up, stops, rolls back, crawls and runs again.
 ROUGH_SPEEDS = ((0, 400), (4, 500), (6, 0), (7, -200), (8, 60), (10, 450))
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+def own_cache(tmp_path_factory, worker_id):
+    """One for the whole run, so that the workers convert each detector once."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str((own if worker_id == "master" else own.parent) / "cache")
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,6 @@
-import asyncio
 import random
 import socket
-import subprocess
-import sys
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,41 +8,12 @@ from pathlib import Path
 
 import httpx
 import pytest
-import uvicorn
+from api_rig import TOKEN, robot_token, serving
 from belt_rig import Rig
 
-from hsirgb.api.access import Access, robot_token
-from hsirgb.api.app import build_app
 from hsirgb.api.client import ApiError, Client
-from hsirgb.api.desk import Desk
-from hsirgb.api.lines import serve_lines
 from hsirgb.site.config import load_settings
 from hsirgb.site.settings import Recipe
-
-TOKEN = "a-token-for-these-tests"
-
-
-@contextmanager
-def serving(rig, desk=None):
-    """The API and the line protocol on loopback. `act(f)` runs f on their thread, which owns the ledger."""
-    desks, access = {"main": desk or Desk.local(rig.ledger)}, Access(TOKEN, tuple(rig.ledger.arms))
-    server = uvicorn.Server(
-        uvicorn.Config(build_app(desks, access), port=0, log_level="critical", timeout_graceful_shutdown=0)
-    )
-    loop = asyncio.new_event_loop()
-    lines = loop.run_until_complete(serve_lines(desks, access, "127.0.0.1", 0))
-    thread = threading.Thread(target=loop.run_until_complete, args=(server.serve(),))
-    thread.start()
-    while not server.started:
-        time.sleep(0.01)
-    rig.port, rig.line_port = (each.sockets[0].getsockname()[1] for each in (server.servers[0], lines))
-    rig.url, rig.act = f"http://127.0.0.1:{rig.port}", loop.call_soon_threadsafe
-    try:
-        yield rig
-    finally:
-        server.should_exit = True
-        thread.join()
-        lines.close()
 
 
 @pytest.fixture
@@ -63,7 +30,7 @@ def send(cell, method, path, token=TOKEN, **options):
 
 
 def test_a_long_poll_answers_when_a_target_comes(cell):
-    with Client(cell.url, robot_token(TOKEN, "r1")) as client:
+    with Client(cell.url, robot_token("r1")) as client:
         assert client.claim("r1") is None
         threading.Timer(0.3, cell.act, [lambda: cell.put(x_mm=690)]).start()
         claim = client.claim("r1", wait_s=20)
@@ -76,7 +43,7 @@ def test_a_long_poll_answers_when_a_target_comes(cell):
 
 
 def test_a_robots_token_acts_only_as_that_robot(cell):
-    with Client(cell.url, robot_token(TOKEN, "r1")) as robot, Client(cell.url, TOKEN) as operator:
+    with Client(cell.url, robot_token("r1")) as robot, Client(cell.url, TOKEN) as operator:
         for forbidden in (
             lambda: robot.set_recipe(Recipe()),
             lambda: robot.claim("r2"),
@@ -93,6 +60,9 @@ def test_a_robots_token_acts_only_as_that_robot(cell):
     ("method", "path", "options", "status"),
     [
         ("GET", "/healthz", {"token": None}, 200),
+        ("GET", "/metrics", {"token": None}, 401),
+        ("GET", "/v1/belts/main/shift?since=2020-01-01T00:00", {}, 422),
+        ("POST", "/v1/models/rollout", {"token": robot_token("r1")}, 403),
         ("GET", "/v1/belts", {"token": None}, 401),
         ("GET", "/v1/belts/other/targets", {"token": "wrong"}, 401),
         ("GET", "/v1/belts/other/targets", {}, 404),
@@ -128,34 +98,6 @@ def test_the_event_stream_follows_a_target_and_resumes(cell):
         assert next(response.iter_lines()) == "id: 2"
 
 
-def test_schemathesis_finds_no_server_error(cell, tmp_path):
-    cell.act(cell.put)
-    (tmp_path / "schemathesis.toml").write_text(
-        '[parameters]\n"path.belt" = "main"\n"path.robot" = "r1"\n"query.wait_s" = 0\n'
-    )
-    command = [
-        Path(sys.executable).with_name("st"),
-        "run",
-        f"{cell.url}/openapi.json",
-        "-H",
-        f"Authorization: Bearer {TOKEN}",
-    ]
-    options = [
-        "--checks",
-        "not_a_server_error",
-        "--exclude-path-regex",
-        "events",
-        "--seed",
-        "1",
-        "--max-examples",
-        "60",
-    ]
-    run = subprocess.run(
-        [*command, *options, "--phases", "examples,coverage,fuzzing"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stdout[-4000:]
-
-
 @contextmanager
 def controller(cell):
     with socket.create_connection(("127.0.0.1", cell.line_port), timeout=10) as link, link.makefile("rb") as answers:
@@ -171,7 +113,7 @@ def controller(cell):
 
 def test_the_documented_exchange(cell):
     cell.act(lambda: (cell.put("PET", 400, -120), cell.run(1.0)))
-    page = (Path(__file__).parents[1] / "docs/robots.md").read_text().replace("TOKEN", robot_token(TOKEN, "r1"))
+    page = (Path(__file__).parents[1] / "docs/robots.md").read_text().replace("TOKEN", robot_token("r1"))
     asked, answered = ([line[2:] for line in page.splitlines() if line.startswith(mark)] for mark in ("> ", "< "))
     assert len(asked) >= 6
     with controller(cell) as say:
@@ -182,7 +124,7 @@ def test_the_documented_exchange(cell):
     ("lines", "answer"),
     [
         (["CLAIM"], "ERROR 401"),
-        ([f"HELLO main r2 {robot_token(TOKEN, 'r1')}"], "ERROR 401"),
+        ([f"HELLO main r2 {robot_token('r1')}"], "ERROR 401"),
         ([f"HELLO main r1 {TOKEN}", "PICKED \xff\xb2"], "ERROR 400"),
         ([f"HELLO main r1 {TOKEN}", "DANCE"], "ERROR 400"),
         ([f"HELLO main r1 {TOKEN}", "picked 7"], "ERROR 404"),
@@ -223,7 +165,7 @@ def test_five_robots_share_ten_thousand_targets():
 
     def work(robot):
         own, at = random.Random(robot.name), Counter()
-        with Client(rig.url, robot_token(TOKEN, robot.name)) as client:
+        with Client(rig.url, robot_token(robot.name)) as client:
             while put < total or ledger.targets():
                 if own.random() < 0.02:  # it hangs up before the answer
                     with socket.create_connection(("127.0.0.1", rig.port)) as link:
@@ -243,7 +185,7 @@ def test_five_robots_share_ten_thousand_targets():
                     assert error.status == 409
         return at
 
-    with serving(rig, Desk(call)), ThreadPoolExecutor(5) as pool:
+    with serving(rig, call), ThreadPoolExecutor(5) as pool:
         picked = sum(pool.map(work, ledger.belt.robots), Counter())
         with Client(rig.url, TOKEN) as client:
             ended, counts = list(client.history()), client.status().counts

@@ -10,34 +10,20 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import pytest
+from nodes import eventually, free_port
 
 from hsirgb.api.client import Client
 from hsirgb.commissioning.reviewed import decide_all
 from hsirgb.pipeline.cell import Cell
 
 HSIRGB = [sys.executable, "-m", "hsirgb"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
-            if result := condition():
-                return result
-        time.sleep(0.1)
-    pytest.fail(f"{condition} did not come true")
+pytestmark = pytest.mark.xdist_group("ray")
 
 
 def processes_in(folder):

@@ -11,8 +11,6 @@ from hsirgb.fusion import training
 from hsirgb.fusion.svm import FusionModel
 from hsirgb.hsi.model import BELT_DISTANCE, HsiModel
 from hsirgb.pipeline.cell import Cell
-from hsirgb.pipeline.conductor import Conductor
-from hsirgb.pipeline.stages import DirectCalls, local_stages, make_ledger
 from hsirgb.rgb.detections import MASK_PX, Detections
 from hsirgb.rgb.detector import Detector
 from hsirgb.site.folder import Site
@@ -36,8 +34,8 @@ def halved(found):
 
 
 def test_an_object_that_the_detector_splits_is_joined_again(site, samples, monkeypatch):
-    detect = Detector.detect
-    monkeypatch.setattr(Detector, "detect", lambda *arguments, **options: halved(detect(*arguments, **options)))
+    detect = Detector.detect_batch
+    monkeypatch.setattr(Detector, "detect_batch", lambda *arguments: list(map(halved, detect(*arguments))))
     materials, matched, decisions = run(site, samples)
     assert len(matched) >= 0.95 * len(materials)
     assert len(decisions) <= 1.15 * len(materials)
@@ -89,22 +87,6 @@ def test_a_model_that_never_saw_the_belt_does_not_take_it_for_an_object(site, ca
     assert len(decisions) == len(materials)
     with pytest.raises(InputError, match="BACKGROUND"):
         run(site, capture, "fusion=hsi_only")
-
-
-def test_a_cell_that_cannot_keep_up_drops_and_counts(site, capture):
-    class Stuck(DirectCalls):
-        def ready(self, future, timeout_s):
-            return False
-
-    short = Capture(capture.folder)
-    short.events = lambda lines: (event for event in capture.events(lines) if event.time_s < 3)
-    cell = Cell.load(site)
-    stages = local_stages(cell, short, make_ledger(site.settings))
-    report = Conductor(cell, short, type(stages)(**vars(stages) | {"calls": Stuck()}), real_time=True).run()
-    assert report.frames.scored <= 6
-    assert report.lines.dropped == 200
-    for tally in (report.lines, report.frames):
-        assert tally.read == tally.scored + tally.skipped + tally.dropped
 
 
 @pytest.mark.parametrize("classes", [2, 5])

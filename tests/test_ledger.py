@@ -9,12 +9,11 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from hsirgb.bench.picking import arrivals, play
-from hsirgb.errors import InputError
+from hsirgb.errors import ConflictError, InputError, NotFoundError
 from hsirgb.picking.frames import RobotFrame
 from hsirgb.picking.history import Query
 from hsirgb.picking.ledger import Ledger
 from hsirgb.picking.scheduler import pick_time_s
-from hsirgb.picking.targets import ConflictError, NotFoundError
 from hsirgb.site.config import load_settings
 from hsirgb.site.folder import Site
 from hsirgb.site.settings import Recipe
@@ -229,7 +228,7 @@ def test_looking_ahead_picks_more_than_either_simple_rule():
 
 def test_history_is_bounded_and_exports(site, hsirgb, tmp_path):
     rig = Rig(Site.open(site.folder, ["picking.history_rows=1000"]).settings, site.history)
-    rig.ledger.history._db.execute("PRAGMA synchronous = OFF")
+    rig.ledger.history.db.execute("PRAGMA synchronous = OFF")
     for number in range(1100):
         rig.put("=PET" if number % 2 else "PE")
         rig.run(1)

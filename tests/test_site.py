@@ -38,6 +38,8 @@ def test_each_preset_composes(choice):
         ("hsi.typo=1", "hsi.typo"),
         ("hsi=other", "paper"),
         ("nonsense", "nonsense"),
+        ("plant.belt.name='=1+1<b>'", "belt.name"),
+        ("plant.belt.sources.encoder.kind=modbus", "host"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_with_the_numbers(override, message):
@@ -88,6 +90,7 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     [
         "material,x_mm\nPET,1.5\nPP,-2\n",
         "\ufeffMaterial;X_MM\r\nPET;1,5\r\n\r\nPP;-2\r\n;\r\n",
+        "material;x_mm\nPET;1,5\nPP;\N{MINUS SIGN}2\n",
         "Monday's review\n\nmaterial\tx mm\nPET\t1.5\nPP\t-2",
         'Objects,,\n"material", "x_mm",\n"PET", "1,5",\nPP , -2,\n',
     ],

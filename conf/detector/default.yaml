@@ -17,4 +17,5 @@ training:
   validation_share: 0.1
   seed: 0
 runtime: auto             # torch on a GPU, otherwise openvino
+input_px: null            # to run at another size than the model was trained at
 min_score: 0.3            # weaker detections are not tracked

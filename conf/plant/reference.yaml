@@ -2,7 +2,7 @@
 # Millimetres. x runs downstream from the centre of the RGB frame.
 format_version: 1
 belt:
-  name: main
+  name: main                # letters, digits, dots and dashes
   width_mm: 800
   max_speed_mm_s: 900
   max_object_height_mm: 100
@@ -20,6 +20,10 @@ belt:
     frames_per_s: 10
     height_mm: 1200
     view_length_mm: 750     # along the belt, roughly: `calibrate` measures it
+  sources:                  # docs/sensors.md has GenICam cameras, Modbus and a fixed speed
+    encoder: {kind: push}
+    hsi: {kind: push}
+    rgb: {kind: push}
   robots:                   # what each can reach, and where it drops; docs/robots.md has bins and speeds
     - {name: r1, from_x_mm: 1000, to_x_mm: 1600, chute_mm: [0, 500]}
     - {name: r2, from_x_mm: 1700, to_x_mm: 2300, chute_mm: [0, -500]}

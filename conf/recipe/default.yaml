@@ -7,3 +7,4 @@ values: {}                # what a material is worth when robots must choose; 1 
 min_confidence: 0         # a less certain object is left (positive) or rejected (negative)
 product: []               # negative sorting: the materials that stay on the belt
 reject_bin: REJECT        # negative sorting: for what has no bin of its own
+rgb_alone: false          # while the HSI is down, true sorts by the RGB camera alone; false leaves objects on the belt

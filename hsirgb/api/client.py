@@ -9,15 +9,16 @@ from urllib.parse import quote
 import httpx
 
 from hsirgb.picking.targets import BeltStatus, Claim, HistoryPage, Outcome, Target, all_pages
+from hsirgb.pipeline.health import Health, Models
 from hsirgb.site.settings import Recipe
 
-RETRY_PAUSE_S = 0.05
+RETRY_PAUSE_S, ROLLOUT_S = 0.05, 30.0
 
 
 class ApiError(Exception):
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(f"{status}: {detail}")
-        self.status = status
+        self.status, self.detail = status, detail
 
 
 class Client:
@@ -62,6 +63,20 @@ class Client:
 
     def set_recipe(self, recipe: Recipe) -> None:
         self._send("PUT", f"{self._path}/recipe", json=recipe.model_dump())
+
+    def health(self) -> Health:
+        return Health(**self._send("GET", f"{self._path}/health").json())
+
+    def models(self) -> Models:
+        return Models(**self._send("GET", "/v1/models").json())
+
+    def roll_out(self, back: bool = False) -> Models:
+        """Make the site's models live or, with `back`, the ones before. A rollback is not sent again."""
+        path, attempt = ("/v1/models/rollback", self.retries) if back else ("/v1/models/rollout", 0)
+        return Models(**self._send("POST", path, ROLLOUT_S, attempt).json())
+
+    def scale(self, replicas: int) -> Models:
+        return Models(**self._send("PUT", "/v1/models/replicas", json={"replicas": replicas}).json())
 
     def history(self, **filters: str) -> Iterator[Target]:
         """Filter by material, state, robot, since and until."""

@@ -4,9 +4,10 @@ import asyncio
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
-from hsirgb.api.access import OPERATOR, Access
+from hsirgb.api.access import OPERATOR, Access, robot_holder
 from hsirgb.api.desk import MOST_WAIT_S, STATUSES, Desk, status_of
-from hsirgb.picking.targets import Claim, NotFoundError
+from hsirgb.errors import NotFoundError
+from hsirgb.picking.targets import Claim
 
 MOST_CHARACTERS = 80  # the longest string that an ABB controller holds
 MOST_CONNECTIONS = 64
@@ -48,9 +49,9 @@ class Conversation:
         match verb.upper(), words:
             case "HELLO", (belt, robot, token):
                 self.desk = None
-                if self.access.holder(token) not in (OPERATOR, robot):
+                if self.access.holder(token) not in (OPERATOR, robot_holder(belt, robot)):
                     raise RefusedError("401 the token is wrong")
-                if belt not in self.desks or robot not in self.access.robots:
+                if robot_holder(belt, robot) not in self.access.holders:
                     raise NotFoundError("no such belt or robot")
                 self.desk, self.robot = self.desks[belt], robot
             case _ if self.desk is None:

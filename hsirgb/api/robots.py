@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from hsirgb.api.access import robot_token
+from hsirgb.api.access import robot_holder, token_of
 from hsirgb.api.client import ApiError, Client
 from hsirgb.picking.scheduler import pick_time_s
 from hsirgb.site.plant import Belt, Robot
@@ -37,7 +37,7 @@ def _work(client: Client, robot: Robot, stop: threading.Event) -> None:
 def simulated_robots(url: str, site_token: str, belt: Belt) -> Iterator[None]:
     stop = threading.Event()
     for robot in belt.robots:
-        client = Client(url, robot_token(site_token, robot.name), belt.name)
+        client = Client(url, token_of(site_token, robot_holder(belt.name, robot.name)), belt.name)
         threading.Thread(target=_work, args=(client, robot, stop), daemon=True).start()
     try:
         yield

@@ -9,6 +9,8 @@ from hsirgb.site.plant import Encoder
 HISTORY = 8192  # samples: over a minute at 100 Hz
 SPEED_WINDOW_S = 0.1
 COAST_S = 0.25  # beyond its samples, the belt is taken to keep its speed for this long and no longer
+BLIND_S = 1.0  # after this long with no sample, nothing tells a reset from travel
+JUMP_MM, JITTER_S = 10.0, 0.02
 
 
 def count_difference(later: np.ndarray | float, earlier: np.ndarray | float, modulus: int) -> np.ndarray:
@@ -45,6 +47,29 @@ class Odometer:
         steps = count_difference(counts, np.r_[previous, counts[:-1]], self.encoder.modulus)
         self._times_s = np.r_[self._times_s, times_s][-self.history :]
         self._counts = np.r_[self._counts, previous + np.cumsum(steps)][-self.history :]
+
+    @property
+    def time_s(self) -> float:
+        """Of the last sample."""
+        return float(self._times_s[-1]) if self else -np.inf
+
+    def follows(self, times_s: np.ndarray, counts: np.ndarray, max_speed_mm_s: float) -> int:
+        """How many of these samples come before the first that the belt cannot have reached from the one before."""
+        recent = np.searchsorted(self._times_s, self.time_s - SPEED_WINDOW_S) - 1
+        steps = count_difference(counts, np.r_[self._counts[-1], counts[:-1]], self.encoder.modulus)
+        known_s = np.r_[self._times_s[max(recent, 0) :], times_s]
+        known_mm = np.r_[self._counts[max(recent, 0) :], self._counts[-1] + steps.cumsum()] / self.encoder.counts_per_mm
+        before_s, before_mm = known_s[-len(steps) - 1 : -1], known_mm[-len(steps) - 1 : -1]
+        speeds = (before_mm - np.interp(before_s - SPEED_WINDOW_S, known_s, known_mm)) / SPEED_WINDOW_S
+        gaps_s = times_s - before_s
+        misses_mm = np.abs(steps / self.encoder.counts_per_mm - speeds * gaps_s)
+        allowed_mm = JUMP_MM + np.abs(speeds) * JITTER_S + 1.5 * max_speed_mm_s * gaps_s
+        return int(np.argmax(np.r_[(misses_mm > allowed_mm) | (gaps_s > BLIND_S), True]))
+
+    def restart(self, time_s: float, count: int) -> None:
+        """Go on from a sample that the past does not lead to."""
+        self.add(np.array([time_s]), np.array([count]))
+        self._times_s, self._counts = self._times_s[-1:], self._counts[-1:]
 
     def state(self) -> BeltState:
         return self._state_at(self._times_s[-1], self._times_s[-1] - SPEED_WINDOW_S)

@@ -4,21 +4,28 @@ import os
 import platform
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
+Key = TypeVar("Key")
 
-def timed_ms(jobs: dict[str, Callable[[], object]], repeats: int) -> dict[str, dict[str, float]]:
+
+def times_ms(jobs: Mapping[Key, Callable[[], object]], repeats: int) -> dict[Key, list[float]]:
     """The jobs take turns, so that a busy moment falls on all of them alike."""
-    times: dict[str, list[float]] = {name: [] for name in jobs}
+    times: dict[Key, list[float]] = {name: [] for name in jobs}
     for _ in range(repeats + 1):
         for name, job in jobs.items():
             started = time.perf_counter()
             job()
             times[name].append(1000 * (time.perf_counter() - started))
-    return {name: spread(taken[1:]) for name, taken in times.items()}
+    return {name: taken[1:] for name, taken in times.items()}
+
+
+def timed_ms(jobs: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, dict[str, float]]:
+    return {name: spread(taken) for name, taken in times_ms(jobs, repeats).items()}
 
 
 def spread(values: list[float]) -> dict[str, float]:

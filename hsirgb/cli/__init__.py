@@ -1,11 +1,12 @@
 """The `hsirgb` command. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import gc
 import signal
 import sys
 
 import typer
 
-from hsirgb.cli import commission, examine, robots, run
+from hsirgb.cli import bench, commission, examine, robots, run, sensors
 from hsirgb.errors import InputError
 
 app = typer.Typer(
@@ -14,11 +15,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (run, commission, examine, robots):
+for commands in (run, sensors, commission, examine, robots, bench):
     app.add_typer(commands.app)
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # at the usual 700, collecting takes a fifth of the time that imports do
     # A service manager's stop, or a closed terminal, is as clean as Ctrl-C. Under nohup a hang-up stays ignored.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) != signal.SIG_IGN:

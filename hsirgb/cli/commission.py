@@ -5,11 +5,27 @@ from typing import Annotated, Literal
 
 import typer
 
-from hsirgb.cli.common import AsJson, CaptureFolder, Overrides, SiteFolder, open_capture, open_site, show
+from hsirgb.cli.common import (
+    AsJson,
+    CaptureFolder,
+    Overrides,
+    Port,
+    SiteFolder,
+    open_capture,
+    open_site,
+    parted,
+    show,
+    url_of,
+)
+from hsirgb.errors import InputError
 
 app = typer.Typer()
 train = typer.Typer(help="Train one of the site's three models.", no_args_is_help=True)
 app.add_typer(train, name="train")
+CaptureAndOverrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[CAPTURE] [KEY=VALUE]...", help="A capture's folder, and Hydra overrides."),
+]
 
 
 @app.command()
@@ -70,16 +86,47 @@ def rgb(
 @train.command()
 def fusion(
     site: SiteFolder,
-    capture: CaptureFolder,
-    objects: Annotated[Path, typer.Option(help="A CSV with each object's material and a point on it.")],
-    overrides: Overrides = None,
+    words: CaptureAndOverrides = None,
+    objects: Annotated[Path | None, typer.Option(help="A CSV with the material of each object in the capture.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the current model even if it does better.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train the SVM on a capture's reviewed objects."""
+    """Train the SVM on a capture's listed objects, and on those labelled in the console."""
     from hsirgb.commissioning.train_fusion import train_fusion
     from hsirgb.sources.capture import Capture
 
-    show(train_fusion(open_site(site, overrides), Capture(capture), objects), as_json)
+    captures, overrides = parted(words or [])
+    if len(captures) != bool(objects):
+        raise InputError("give one CAPTURE together with --objects, or neither to learn from the console's labels")
+    opened = open_site(site, overrides)
+    show(train_fusion(opened, Capture(captures[0]) if captures else None, objects, force), as_json)
+
+
+@app.command()
+def review(site: SiteFolder, words: CaptureAndOverrides = None, port: Port = 8000) -> None:
+    """Label objects in the console with no cell running: a capture's, and those that the site holds already."""
+    import signal
+    from contextlib import suppress
+
+    from hsirgb.api.alone import serving
+    from hsirgb.api.routes import console
+    from hsirgb.commissioning.reviewed import add_to_gallery
+    from hsirgb.picking.gallery import Gallery
+    from hsirgb.pipeline.cell import Cell
+    from hsirgb.pipeline.layout import Layout
+
+    captures, overrides = parted(words or [])
+    opened = open_site(site, overrides)
+    cell = Cell.load(opened, with_svm=opened.find("fusion") is not None)
+    gallery = Gallery(opened.gallery, opened.settings.picking.review_megabytes)
+    for folder in captures:
+        add_to_gallery(gallery, cell, open_capture(folder, opened))
+    layout = Layout.of(cell, running=False)
+    with serving(opened, port, console.review, gallery=gallery, layout=lambda: layout), suppress(KeyboardInterrupt):
+        print(
+            f"Review at {url_of(opened, port)}, with the token in {opened.root / 'token'}. Ctrl-C stops it.", flush=True
+        )
+        signal.pause()
 
 
 @app.command()
@@ -96,9 +143,8 @@ def label(
     from hsirgb.commissioning.label import label
     from hsirgb.sources.capture import Capture
 
-    overrides = [word for word in captures if "=" in word and not Path(word).exists()]
-    opened = open_site(site, overrides)
-    show(label(opened, [Capture(Path(word)) for word in captures if word not in overrides], out, synthetic), as_json)
+    folders, overrides = parted(captures)
+    show(label(open_site(site, overrides), [Capture(folder) for folder in folders], out, synthetic), as_json)
 
 
 @app.command()

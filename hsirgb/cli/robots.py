@@ -21,16 +21,27 @@ def _with_robot(folder: Path, robot: str) -> "Site":
     site = open_site(folder, None)
     names = [known.name for known in site.settings.plant.belt.robots]
     if robot not in names:
-        raise InputError(f"{folder / 'plant.yaml'} has no robot {robot}; it has {', '.join(names)}")
+        raise InputError(f"{site.root / 'plant.yaml'} has no robot {robot}; it has {', '.join(names)}")
     return site
 
 
 @app.command()
-def token(site: SiteFolder, robot: RobotName) -> None:
-    """Print a robot's own token, which can claim and report as that robot and change nothing else."""
-    from hsirgb.api.access import robot_token
+def token(
+    site: SiteFolder,
+    robot: Annotated[str | None, typer.Argument(metavar="[ROBOT]", help="To claim and report as this robot.")] = None,
+    sensors: Annotated[bool, typer.Option("--sensors", help="To push the belt's sensors.")] = False,
+    viewer: Annotated[bool, typer.Option("--viewer", help="Only to read: for a wall screen, or Prometheus.")] = False,
+) -> None:
+    """Print a token that may do less than the site's own."""
+    from hsirgb.api.access import VIEWER, robot_holder, sensors_holder, token_of
 
-    print(robot_token(_with_robot(site, robot).token(), robot))
+    if bool(robot) + sensors + viewer != 1:
+        raise InputError("give one of ROBOT, --sensors and --viewer")
+    opened = _with_robot(site, robot) if robot else open_site(site, None)
+    if not viewer:
+        opened.require_one_belt()
+    belt = opened.settings.plant.belt.name
+    print(token_of(opened.token(), VIEWER if viewer else robot_holder(belt, robot) if robot else sensors_holder(belt)))
 
 
 @app.command()

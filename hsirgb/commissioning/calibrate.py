@@ -9,6 +9,7 @@ from hsirgb.belt.encoders import Odometer
 from hsirgb.belt.lines import LinePositions
 from hsirgb.errors import InputError
 from hsirgb.hsi.queue import Strip
+from hsirgb.hsi.vendor import materials_among
 from hsirgb.progress import tracked
 from hsirgb.registration.calibration import Calibration, require_measured_layout
 from hsirgb.registration.fitting import Sightings, fit_calibration
@@ -70,7 +71,6 @@ def _central_band(capture: Capture, odometer: Odometer, belt: Belt) -> Strip:
             f"{capture.cube.header_path}: has {capture.cube.shape[2]} columns; "
             f"the plant's camera has {belt.hsi_camera.columns}"
         )
-    references = capture.references(belt.hsi_camera.saturation_count)
     placer = LinePositions(odometer, belt.hsi_camera.encoder)
     positions_mm = np.concatenate([placer.place(stamps) for stamps in capture.batches])
     if not belt.row_pitch_mm * 10 < np.ptp(positions_mm) < MOST_TRAVEL_MM:
@@ -78,17 +78,22 @@ def _central_band(capture: Capture, odometer: Odometer, belt: Belt) -> Strip:
             f"{capture.name}: the belt moved {np.ptp(positions_mm):.0f} mm. Record just the board's ride past both "
             f"cameras, {MOST_TRAVEL_MM / 1000:.0f} m at most."
         )
-    middle = slice(max(0, (len(references.gain) - BANDS_AVERAGED) // 2), (len(references.gain) + BANDS_AVERAGED) // 2)
-    dark, gain = references.dark[middle], references.gain[middle]
-    lines = np.concatenate(
-        [((capture.lines(stamps)[:, middle] - dark) * gain).sum(axis=1) for stamps in capture.batches]
-    )
-    lines = np.nan_to_num(lines) / np.maximum((gain > 0).sum(axis=0), 1)
-
+    lines = _grey_lines(capture, belt)
     order = np.argsort(positions_mm, kind="stable")
     rows = np.arange(np.ceil(positions_mm.min() / belt.row_pitch_mm), positions_mm.max() / belt.row_pitch_mm)
     grey = np.column_stack([np.interp(rows * belt.row_pitch_mm, positions_mm[order], c) for c in lines[order].T])
     return Strip(int(rows[0]), cv2.convertScaleAbs(grey.clip(0), alpha=255 / max(np.percentile(grey, 99.9), 1e-6)))
+
+
+def _grey_lines(capture: Capture, belt: Belt) -> np.ndarray:
+    if names := capture.class_names:  # foil shows as a material, and black does not
+        shades = np.isin(names, materials_among(names)).astype(np.float32)
+        return np.concatenate([shades.take(capture.lines(stamps)[:, 0], mode="clip") for stamps in capture.batches])
+    references = capture.references(belt.hsi_camera.saturation_count)
+    middle = slice(max(0, (len(references.gain) - BANDS_AVERAGED) // 2), (len(references.gain) + BANDS_AVERAGED) // 2)
+    dark, gain = references.dark[middle], references.gain[middle]
+    sums = [((capture.lines(stamps)[:, middle] - dark) * gain).sum(axis=1) for stamps in capture.batches]
+    return np.nan_to_num(np.concatenate(sums)) / np.maximum((gain > 0).sum(axis=0), 1)
 
 
 def _sightings(markers: dict[int, np.ndarray], positions_mm: float = 0.0) -> Sightings:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hsirgb.errors import InputError
-from hsirgb.hsi.envi import Cube, open_cube, write_class_map
+from hsirgb.hsi.envi import Cube, write_class_map
 from hsirgb.hsi.model import FIRST_MATERIAL, LABEL, MISFIT, MISFIT_AT_LIMIT, STEPS_PER_OCTAVE, HsiModel, with_rejection
 from hsirgb.hsi.references import References, references_for
 from hsirgb.hsi.scorer import Scorer
@@ -21,6 +21,7 @@ from hsirgb.site.artefacts import write_file
 from hsirgb.site.folder import Site
 from hsirgb.site.settings import UNKNOWN
 from hsirgb.site.tables import column_key, is_table, write_table
+from hsirgb.sources.capture import cube_in
 
 SAMPLED_PIXELS = 20_000
 ANSWER_COLUMNS = ["predicted", "nearest", "misfit"]
@@ -33,7 +34,7 @@ def classify(site: Site, source: Path, out: Path) -> dict[str, Any]:
         return _classify_table(site, source, out)
     if source.suffix.lower() == ".json":
         return _classify_coco(site, source, out)
-    return _classify_cube(site, open_cube(source), out)
+    return _classify_cube(site, cube_in(source), out)
 
 
 def score_spectra(

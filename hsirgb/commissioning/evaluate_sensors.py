@@ -9,13 +9,14 @@ from pycocotools import mask as rle_tools
 from hsirgb.commissioning.classify import label_cube, score_spectra
 from hsirgb.commissioning.plots import confusion_matrix, spectra_and_scores
 from hsirgb.commissioning.report import Report, named_rows
-from hsirgb.commissioning.train_hsi import cube_in, load_spectra
+from hsirgb.commissioning.train_hsi import load_spectra
 from hsirgb.hsi.model import HsiModel, with_rejection
 from hsirgb.hsi.spectra import read_labels
 from hsirgb.rgb.coco import read_coco
 from hsirgb.site.folder import Site
 from hsirgb.site.scores import Confusion, rate
 from hsirgb.site.tables import is_table
+from hsirgb.sources.capture import cube_in
 
 THRESHOLDS = (50, 70, 90)
 MISSED = "missed"

@@ -1,6 +1,5 @@
 """`inspect`: what was understood of a file."""
 
-import json
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -15,20 +14,18 @@ from hsirgb.rgb.coco import read_coco
 from hsirgb.site.artefacts import load_artefact
 from hsirgb.site.folder import ARTEFACTS, Site
 from hsirgb.site.tables import is_table
-from hsirgb.sources.capture import Capture
+from hsirgb.sources.capture import BATCHES, ENCODER, FRAMES, Capture
 
 
 def inspect(path: Path) -> dict[str, Any]:
     if (path / "plant.yaml").is_file():
         site = Site.open(path)
-        return {"kind": "site", "has": [name for name in ARTEFACTS if site.path(name).exists()]} | json.loads(
-            site.settings.plant.model_dump_json()
-        )
-    if path.is_dir():
-        capture = Capture(path)
-        return {"kind": "capture", "seconds": round(capture.duration_s, 2), "frames": len(capture.frames)} | _shape(
-            capture.cube
-        )
+        has = {name: [kind for kind in ARTEFACTS if belt.find(kind)] for name, belt in Site.open_belts(path).items()}
+        return {"kind": "site", "has": has} | site.settings.plant.model_dump(mode="json")
+    if (path / ENCODER).is_file():
+        capture = Capture(path, hsi=(path / BATCHES).exists(), rgb=(path / FRAMES).exists())
+        figures = {"seconds": round(capture.duration_s, 2), "cut_off": capture.cut_off, "frames": len(capture.frames)}
+        return {"kind": "capture"} | figures | (_shape(capture.cube) if capture.batches else {})
     if is_table(path):
         table, wavelengths_nm, values = read_spectra(path)
         labels = dict(Counter(class_names(table.text("label")).tolist())) if "label" in table else {}

@@ -1,5 +1,6 @@
 """Running a capture through the cell, and matching what it finds with a list of reviewed objects."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from hsirgb.commissioning.calibrate import odometer_of
 from hsirgb.errors import InputError
 from hsirgb.fusion.fuser import Decision
 from hsirgb.hsi.spectra import class_names
+from hsirgb.picking.gallery import Gallery
+from hsirgb.pipeline.calls import DirectCalls
 from hsirgb.pipeline.cell import Cell
-from hsirgb.pipeline.conductor import Conductor
-from hsirgb.pipeline.stages import local_stages
+from hsirgb.pipeline.conductor import replayer
 from hsirgb.progress import progress
 from hsirgb.registration.patches import CELL_MM
 from hsirgb.site.plant import Belt
@@ -36,20 +38,28 @@ def read_objects(path: Path, capture: Capture, belt: Belt) -> ReviewedObjects:
     return ReviewedObjects(class_names(table.text("material")).tolist(), np.column_stack([u_mm, table.numbers("y_mm")]))
 
 
-def decide_all(cell: Cell, capture: Capture) -> list[Decision]:
+def decide_all(cell: Cell, capture: Capture, pictures: bool = False) -> list[Decision]:
     """The cell's own pipeline, in this process, with a notebook in the ledger's place."""
     found: list[Decision] = []
     with progress("Running the capture") as report:
 
         class Notebook:
-            def advance(self, state: BeltState) -> None:
-                report((state.time_s - capture.encoder.times_s[0]) / capture.duration_s, f"{len(found)} objects")
-
-            def offer(self, decisions: list[Decision], state: BeltState) -> None:
+            def receive(self, now: BeltState, clock_s: float, decisions: list[Decision], latch: BeltState) -> None:
                 found.extend(decisions)
+                report((latch.time_s - capture.encoder.times_s[0]) / capture.duration_s, f"{len(found)} objects")
 
-        Conductor(cell, capture, local_stages(cell, capture, Notebook()), real_time=False).run()
+            def withdraw(self) -> None:
+                pass
+
+        replayer(cell, capture, DirectCalls(), (Notebook,), 1, pictures).run()
     return found
+
+
+def add_to_gallery(gallery: Gallery, cell: Cell, capture: Capture) -> None:
+    """An object is known by its place in its capture, so a second review of that capture finds its labels."""
+    name = hashlib.sha256(capture.encoder.times_s.tobytes() + capture.encoder.counts.tobytes() + bytes(capture.folder))
+    found = decide_all(cell, capture, pictures=True)
+    gallery.add((f"{name.hexdigest()[:12]} at {d.grasp.u_mm:.0f}, {d.grasp.y_mm:.0f}", d) for d in found)
 
 
 def match(objects: ReviewedObjects, decisions: list[Decision]) -> dict[int, Decision]:

@@ -4,17 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from hsirgb.errors import InputError
-from hsirgb.hsi.envi import Cube, open_cube
 from hsirgb.hsi.plsda import train_plsda
 from hsirgb.hsi.references import references_for
 from hsirgb.hsi.spectra import Spectra, spectra_from_cube, spectra_from_table
 from hsirgb.site.folder import Site
 from hsirgb.site.tables import is_table
-from hsirgb.sources.capture import CUBE
-
-
-def cube_in(data: Path) -> Cube:
-    return open_cube(data / CUBE if data.is_dir() else data)
+from hsirgb.sources.capture import cube_in
 
 
 def load_spectra(site: Site, data: Path, labels: Path | None) -> Spectra:

@@ -1,6 +1,8 @@
 """The fusion stage: frames and HSI strips in, one decision for each object out."""
 
+from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,12 +28,24 @@ SMALLEST_TOUCHING_MM2, MOST_CONTACT = 3000.0, 0.3
 
 
 @dataclass(frozen=True)
+class Dossier:
+    """What a reviewer sees of an object. A picture is empty if its camera had nothing."""
+
+    evidence: dict[str, Any]
+    photo: bytes
+    hsi_map: bytes
+
+
+@dataclass(frozen=True)
 class Decision:
     grasp: Grasp
     z_mm: float | None
     verdict: Verdict
     evidence: Evidence
     outline: Patch
+    strip: Strip | None = None
+    offset_mm: tuple[float, float] | None = None  # of the HSI's outline from the RGB camera's
+    dossier: Dossier | None = None
 
 
 class Fuser:
@@ -47,6 +61,8 @@ class Fuser:
         )
         self._decided: list[Piece] = []
         self._swept_at_mm = -np.inf
+        self._first_line_mm: float | None = None
+        self.recent: deque[tuple[Patch, Verdict]] = deque(maxlen=64)
 
     def step(
         self, position_mm: float, detections: Detections | None, strip: Strip | None, last: bool = False
@@ -56,6 +72,8 @@ class Fuser:
             self.tracker.update(detections, position_mm)
         if strip:
             self.tracker.copy_hsi(strip)
+        if self._first_line_mm is None:
+            self._first_line_mm = self.decide_at_mm - position_mm
         line_mm = -np.inf if last else self.decide_at_mm - position_mm
         due = sorted(
             (t for t in self.tracker.tracks if t.span_mm[1] >= line_mm), key=self.tracker.steadiness, reverse=True
@@ -66,7 +84,19 @@ class Fuser:
         # A belt that runs backwards for long carries tracks away upstream, where no decision awaits them.
         self.tracker.tracks = [t for t in self.tracker.tracks if t.span_mm[1] + position_mm > -REMEMBERED_MM]
         self._decided = [p for p in self._decided if abs(p.outline.window.i * CELL_MM + position_mm) < REMEMBERED_MM]
+        # What was due before the first step may have been decided already, by a fuser that has died since.
+        decisions = [d for d in decisions if d.outline.window.u_mm[-1] < self._first_line_mm - self._lead_mm(d)]
+        self.recent.extend((decision.outline, decision.verdict) for decision in decisions)
         return decisions
+
+    def guess(self, track: Track) -> Verdict | None:
+        """What it would be decided to be, on the views so far."""
+        piece = self._piece(track)
+        return self._judged(piece, piece.outline).verdict if piece else None
+
+    def _lead_mm(self, decision: Decision) -> float:
+        """How far before the line it could have been decided."""
+        return 0.0 if decision.evidence.rgb else 2 * SWEEP_MM
 
     def _close(self, track: Track) -> Decision | None:
         if track not in self.tracker.tracks:  # it was joined to one that closed just before
@@ -132,12 +162,14 @@ class Fuser:
 
     def _decide(self, piece: Piece, clear: Patch) -> Decision:
         self._decided.append(piece)
+        return self._judged(piece, clear)
+
+    def _judged(self, piece: Piece, clear: Patch) -> Decision:
         hsi = None
         if piece.strip:
             pixels = self.seams.pixels(clear.window, piece.strip, piece.z_mm)
             if hsi := HsiEvidence.of(pixels[clear.mask], self.seams.labels):
                 clear = narrowed(clear, pixels[..., LABEL] == hsi.leader)
         evidence = Evidence(piece.outline.area * CELL_MM**2, piece.rgb, hsi)
-        return Decision(
-            Grasp.on(piece.outline, clear), piece.z_mm, self.judge.verdict(evidence), evidence, piece.outline
-        )
+        grasp = Grasp.on(piece.outline, clear)
+        return Decision(grasp, piece.z_mm, self.judge.verdict(evidence), evidence, piece.outline, piece.strip)

@@ -28,6 +28,15 @@ class Judge:
     model: FusionModel | None
     min_confidence: float
 
+    @property
+    def materials(self) -> list[str]:
+        """Every class, in the order that gives each its colour."""
+        return list(dict.fromkeys(self.hsi_classes + self.answers + self.rgb_classes))
+
+    @property
+    def answers(self) -> list[str]:
+        return self.model.card.classes if self.model else self.hsi_classes or self.rgb_classes
+
     def verdict(self, evidence: Evidence) -> Verdict:
         rgb, hsi, rgb_material, hsi_material = evidence.rgb, evidence.hsi, "", ""
         material, confidence = UNKNOWN, 0.0

@@ -5,6 +5,7 @@ their spectra and their height, they meet along a long seam, and the detector is
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -35,6 +36,10 @@ class Piece:
     def doubt(self) -> float:
         """The detector's, that this is an object."""
         return 1.01 - float(self.rgb.pooled_scores.sum()) if self.rgb else 0.5
+
+    @cached_property
+    def reach(self) -> Window:
+        return self.outline.window.grown(REACH_MM)
 
     def joined_with(self, other: "Piece") -> "Piece":
         larger = max(self, other, key=lambda piece: piece.outline.area)
@@ -77,7 +82,7 @@ class Seams:
 
     def one_object(self, first: Piece, second: Piece) -> bool:
         small, large = sorted((first, second), key=lambda piece: piece.outline.area)
-        if not (small.strip and large.strip and small.outline.window.grown(REACH_MM).shared_with(large.outline.window)):
+        if not (small.strip and large.strip and small.reach.shared_with(large.outline.window)):
             return False
         window = small.outline.window.with_room_for(large.outline.window)
         whole = large.outline.mask_in(window)

@@ -1,12 +1,14 @@
 """The trained SVM as plain arrays, so that it opens under any later scikit-learn and decides in microseconds."""
 
-from dataclasses import dataclass
+import json
+import zlib
+from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_expit, softmax
+import scipy  # it loads its parts on first use, so a stage that only passes a model on does not wait for them
 
 from hsirgb.fusion.evidence import FEATURES, Evidence
 from hsirgb.site.artefacts import Card, load_artefact, save_artefact
@@ -31,9 +33,9 @@ def probabilities(margins: np.ndarray, classes: int, steepness: float, temperatu
     """A class is as likely as its winning each of its duels. The two constants are fitted on objects left out."""
     wins = np.zeros((len(margins), classes))
     for margin, (first, second) in zip(margins.T, combinations(range(classes), 2), strict=True):
-        wins[:, first] += log_expit(steepness * margin)
-        wins[:, second] += log_expit(-steepness * margin)
-    return softmax(wins / temperature, axis=1)
+        wins[:, first] += scipy.special.log_expit(steepness * margin)
+        wins[:, second] += scipy.special.log_expit(-steepness * margin)
+    return scipy.special.softmax(wins / temperature, axis=1)
 
 
 class FusionCard(Card):
@@ -43,20 +45,25 @@ class FusionCard(Card):
     steepness: float
     temperature: float
     settings: FusionSettings
+    vendor_labels: bool = False  # whether the HSI's labels came scored, with no fit or brightness
 
 
 @dataclass(frozen=True)
 class FusionModel:
     card: FusionCard
     svm: Svm
+    # The objects from a capture's list that it learnt from, each a label and named evidence. Reviews add to them.
+    listed: list[tuple[str, dict[str, Any]]] = field(default_factory=list, repr=False)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         card, arrays = load_artefact(path, FusionCard)
-        return cls(card, Svm(**arrays))
+        listed = json.loads(zlib.decompress(arrays.pop("listed").tobytes())) if "listed" in arrays else []
+        return cls(card, Svm(**arrays), listed)
 
     def save(self, path: Path) -> None:
-        save_artefact(path, self.card, self.svm._asdict())
+        listed = np.frombuffer(zlib.compress(json.dumps(self.listed).encode()), np.uint8)
+        save_artefact(path, self.card, self.svm._asdict() | {"listed": listed})
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
         card = self.card

@@ -2,14 +2,15 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from hsirgb.hsi.queue import Strip
 from hsirgb.registration.calibration import Calibration
-from hsirgb.registration.patches import Patch, Window, rgb_to_belt
+from hsirgb.registration.patches import CELL_MM, Patch, Window, rgb_to_belt
 from hsirgb.rgb.compositor import corners_of, transform
 from hsirgb.rgb.detections import MASK_PX, Detections
 from hsirgb.site.plant import Belt
@@ -34,7 +35,7 @@ class View:
     seen_x_mm: float  # where its centre appears to be, on the belt's surface
     patch: Patch  # at a typical height, which is near enough to match it with the next view
 
-    @property
+    @cached_property
     def score(self) -> float:
         return float(self.class_scores.sum())
 
@@ -44,6 +45,7 @@ class Track:
     views: deque[View] = field(default_factory=lambda: deque(maxlen=MOST_VIEWS))
     strip: Strip | None = None  # its own copy of the HSI, since the queue moves on
     outline: Patch | None = None  # of the views so far, once it has been asked for
+    steadiness: float | None = None  # likewise
 
     @property
     def best_views(self) -> list[View]:
@@ -52,8 +54,8 @@ class Track:
     @property
     def span_mm(self) -> tuple[float, float]:
         """Its tail and its leading edge, in the belt frame."""
-        u_mm = self.views[-1].patch.window.u_mm
-        return u_mm[0], u_mm[-1]
+        window = self.views[-1].patch.window
+        return window.i * CELL_MM, (window.i + window.width - 1) * CELL_MM
 
     def class_scores(self) -> np.ndarray:
         return np.mean([view.class_scores for view in self.best_views], axis=0)
@@ -64,18 +66,21 @@ class Tracker:
         self.calibration, self.belt = calibration, belt
         self.typical_z_mm = belt.max_object_height_mm / 3
         self.tracks: list[Track] = []
+        self._assign = scipy.optimize.linear_sum_assignment  # SciPy loads it here, so other stages need not
         self._frames_mm: deque[float] = deque(maxlen=4 * MOST_VIEWS)
 
     def update(self, detections: Detections, position_mm: float) -> None:
         self._frames_mm.append(position_mm)
+        for track in self.tracks:
+            track.steadiness = None
         views = [view for index in range(len(detections)) if (view := self._view(detections, index, position_mm))]
         overlaps = np.zeros((len(views), len(self.tracks)))
-        for (row, column), _ in np.ndenumerate(overlaps):
+        for row, column in np.ndindex(overlaps.shape):
             new, last = views[row].patch, self.tracks[column].views[-1].patch
             if shared := new.overlap(last):
                 overlaps[row, column] = shared / (new.area + last.area - shared)
         overlaps[overlaps < MIN_OVERLAP] = 0
-        pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
+        pairs = zip(*self._assign(overlaps, maximize=True), strict=True)
         continued = {row: self.tracks[column] for row, column in pairs if overlaps[row, column]}
         for row, view in enumerate(views):
             if row not in continued:
@@ -95,10 +100,12 @@ class Tracker:
 
     def steadiness(self, track: Track) -> float:
         """The mean score over every frame that should have shown the object, counting a miss as 0."""
-        (tail_mm, lead_mm), (start_mm, end_mm) = track.span_mm, self.calibration.view_mm
-        frames_mm = np.array(self._frames_mm)
-        chances = int(np.sum((frames_mm + tail_mm > start_mm) & (frames_mm + lead_mm < end_mm)))
-        return sum(view.score for view in track.views) / max(min(chances, MOST_VIEWS), len(track.views))
+        if track.steadiness is None:
+            (tail_mm, lead_mm), (start_mm, end_mm) = track.span_mm, self.calibration.view_mm
+            frames_mm = np.array(self._frames_mm)
+            chances = int(np.sum((frames_mm + tail_mm > start_mm) & (frames_mm + lead_mm < end_mm)))
+            track.steadiness = sum(view.score for view in track.views) / max(min(chances, MOST_VIEWS), len(track.views))
+        return track.steadiness
 
     def height_mm(self, track: Track) -> float | None:
         """From parallax: the higher an object is, the faster than the belt it seems to move."""

@@ -19,6 +19,7 @@ MIN_OBJECTS = 3
 SWAPS, SWAP_WEIGHT = 2, 0.15
 VARIANTS, VARIANT_WEIGHT = 2, 0.3
 MISFIT_SPREAD, BRIGHTNESS_SPREAD = 1.0, 0.2  # in doublings
+JUST_OVER_THE_LIMIT = (0.1, 0.6)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ def train_svm(
     hsi_classes: list[str],
     settings: FusionSettings,
     origin: object,
-) -> FusionModel:
+) -> tuple[FusionModel, dict[int, str]]:
+    """The model, and by number what it said of each object that was left out of its training."""
     classes, labels, counts = np.unique(materials, return_inverse=True, return_counts=True)
     if len(classes) < 2 or counts.min() < MIN_OBJECTS:
         found = ", ".join(f"{count} {name}" for name, count in zip(classes, counts, strict=True)) or "none"
@@ -67,7 +69,9 @@ def train_svm(
     if tested.any():
         margins = svm.margins(examples.features[tested & examples.real])
         truth = examples.labels[tested & examples.real]
-    confusion = Confusion.of(classes[truth], classes[probabilities(margins, len(classes), *constants).argmax(axis=1)])
+    answers = classes[probabilities(margins, len(classes), *constants).argmax(axis=1)]
+    held_out = examples.objects[examples.real & (tested if tested.any() else True)]
+    confusion = Confusion.of(classes[truth], answers)
     card = FusionCard(
         made_from=str(origin),
         classes=classes.tolist(),
@@ -84,7 +88,7 @@ def train_svm(
             "by_class": confusion.by_class(),
         },
     )
-    return FusionModel(card, svm)
+    return FusionModel(card, svm), dict(zip(held_out.tolist(), answers.tolist(), strict=True))
 
 
 def _examples(evidence: list[Evidence], labels: np.ndarray, rgb_classes: int, settings: FusionSettings) -> Examples:
@@ -103,9 +107,17 @@ def _examples(evidence: list[Evidence], labels: np.ndarray, rgb_classes: int, se
 
 
 def _from_another_maker(item: Evidence, rng: np.random.Generator) -> Evidence:
-    """A review has few grades of each plastic, and the next will fit the HSI's model somewhat better or worse."""
+    """A review has few grades of each plastic, and the next may lie anywhere on its side of the HSI's limit of fit.
+
+    That limit was set on many more objects, so the SVM should not move it to wherever these happen to end.
+    """
     assert item.hsi is not None
-    misfits = item.hsi.misfits + rng.normal(0, MISFIT_SPREAD)
+    misfit = item.hsi.misfits[item.hsi.leader]
+    if misfit <= 0:
+        other = rng.uniform(misfit - MISFIT_SPREAD, 0)
+    else:
+        other = max(rng.normal(misfit, MISFIT_SPREAD), rng.uniform(*JUST_OVER_THE_LIMIT))
+    misfits = item.hsi.misfits + other - misfit
     brightness = rng.normal(item.hsi.brightness, BRIGHTNESS_SPREAD)
     return replace(item, hsi=replace(item.hsi, misfits=misfits, brightness=brightness))
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from hsirgb.errors import InputError
 from hsirgb.site.artefacts import replacing
 
 BYTES_AT_ONCE = 64 * 2**20
-DATA_SUFFIXES = ("", ".raw", ".dat", ".img", ".bil", ".bip", ".bsq", ".bin")
+DATA_SUFFIXES = ("", ".raw", ".dat", ".img", ".bil", ".bip", ".bsq", ".bin", ".spec")
 # The order on disk of our axes: lines, bands, samples.
 AXES = {"bil": (0, 1, 2), "bip": (0, 2, 1), "bsq": (1, 0, 2)}
 
@@ -56,27 +56,52 @@ def sibling(folder: Path, names: list[str]) -> Path | None:
     return next((present[name.lower()] for name in names if name.lower() in present), None)
 
 
-def open_cube(path: Path) -> Cube:
-    """`path` is the header or the data file."""
+def _header_in(folder: Path) -> Path:
+    """The one cube in a folder, or in the `capture` folder that Specim's software makes within it."""
+    inner = [path for path in folder.iterdir() if path.name.lower() == "capture" and path.is_dir()]
+    for place in (folder, *inner):
+        headers = [path for path in sorted(place.iterdir()) if path.suffix.lower() == ".hdr"]
+        scenes = [path for path in headers if not path.name.upper().startswith(("WHITEREF", "DARKREF", "._"))]
+        if len(scenes) > 1:
+            raise InputError(f"{place} holds {len(scenes)} cubes; name one, such as {scenes[0]}")
+        if scenes:
+            return scenes[0]
+    raise InputError(f"{folder} holds no ENVI header (.hdr)")
+
+
+def open_cube(path: Path, cut_off: bool = False) -> Cube:
+    """`path` is the header, the data file or their folder. One that was `cut_off` has the lines that its data holds."""
     path.stat()
+    path = _header_in(path) if path.is_dir() else path
     is_header = path.suffix.lower() == ".hdr"
     header_path = path if is_header else sibling(path.parent, [f"{path.name}.hdr", f"{path.stem}.hdr"])
     if header_path is None:
         raise InputError(f"{path}: there is no ENVI header {path.stem}.hdr beside it")
     data_path = sibling(path.parent, [path.stem + suffix for suffix in DATA_SUFFIXES]) if is_header else path
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about capitals in field names
-            cube = _described(header_path, data_path or path.with_suffix(".raw"), envi.read_envi_header(header_path))
-    except KeyError as error:
-        raise InputError(f"{header_path}: the header has no {error}") from None
-    except (envi.EnviException, ValueError, TypeError) as error:
-        raise InputError(f"{header_path}: not a usable ENVI header: {error or 'it cannot be parsed'}") from None
+    cube = _read_header(header_path, data_path or path.with_suffix(".raw"))
     expected = cube.offset + math.prod(cube.shape) * cube.dtype.itemsize
     found = data_path.stat().st_size if data_path else 0
+    if cut_off and (lines := found // (expected // len(cube))):
+        return replace(cube, shape=(lines, *cube.shape[1:]))
     if found < expected:
         state = "is short" if data_path else "is missing"
         raise InputError(f"{cube.data_path} {state}: {header_path.name} describes {expected} bytes, found {found}")
     return cube
+
+
+def read_wavelengths(header_path: Path) -> np.ndarray:
+    """The header needs no data beside it."""
+    return _read_header(header_path, header_path).require_wavelengths()
+
+
+def _read_header(header_path: Path, data_path: Path) -> Cube:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about capitals in field names
+            return _described(header_path, data_path, envi.read_envi_header(header_path))
+    except KeyError as error:
+        raise InputError(f"{header_path}: the header has no {error}") from None
+    except (envi.EnviException, ValueError, TypeError) as error:
+        raise InputError(f"{header_path}: not a usable ENVI header: {error or 'it cannot be parsed'}") from None
 
 
 def _described(header_path: Path, data_path: Path, header: dict[str, Any]) -> Cube:
@@ -125,6 +150,9 @@ def wavelength_fields(wavelengths_nm: np.ndarray) -> dict[str, Any]:
     return {"wavelength units": "Nanometers", "wavelength": wavelengths_nm.tolist()}
 
 
+def class_fields(names: list[str]) -> dict[str, Any]:
+    return {"file type": "ENVI Classification", "classes": len(names), "class names": names}
+
+
 def write_class_map(path: Path, labels: np.ndarray, names: list[str]) -> None:
-    fields = {"file type": "ENVI Classification", "classes": len(names), "class names": names}
-    write_cube(path, labels[:, None], fields)
+    write_cube(path, labels[:, None], class_fields(names))

@@ -1,6 +1,6 @@
-"""The compiled scorer: raw lines to labels, reading each count once.
+"""The compiled scorer: raw lines to labels.
 
-Every inner loop runs along a line's columns, which are contiguous, so that it compiles to vector instructions.
+It works on runs of neighbouring columns, which are contiguous, so that each step is a few vector instructions.
 """
 
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from hsirgb.hsi.lanes import LANES, if_above, load, prefetch, root, spread, store, total
 from hsirgb.hsi.model import (
     BACKGROUND,
     BELT_DISTANCE,
@@ -21,102 +22,156 @@ from hsirgb.hsi.model import (
     MISFIT_AT_LIMIT,
     MISSING,
     NO_SIGNAL,
-    PLANES,
     Q_LIMIT,
     SATURATED,
     STEPS_PER_OCTAVE,
     Folded,
 )
 
-RUN = 32  # columns that skip the work together if all are bare, and whose spectra are pooled to judge the fit
+RUN = LANES  # columns that skip the work together if all are bare, and whose spectra are pooled to judge the fit
 TINY = np.float32(1e-30)
 ZERO = np.float32(0)
+BANDS_AHEAD = 4
+# A first look takes one band in this many. A run that is all well within the belt's limit there is read no further.
+GLANCE_STEP, GLANCE_SHARE = 8, 0.6  # the step is a power of two
 
 # Sums may be reordered, but NaN must stay NaN so that it can be caught.
-compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "arcp", "nsz"}, error_model="numpy")
+OPTIONS = {"cache": True, "nogil": True, "fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+compiled = njit(**OPTIONS, _nrt=False)  # these allocate nothing, and counting references would cost a third
 
 
 class Correction(NamedTuple):
-    """References, mending and resampling as one sparse map from counts to the model's bands."""
+    """References, mending and resampling as one sparse map from counts to the model's bands.
 
-    taps: np.ndarray  # (n, 2) model band and camera band
-    gains: np.ndarray  # (n, columns) each tap's weight times the reference's gain; 0 for a dead element
+    Rows have `room` for a run that starts at the last column.
+    """
+
+    first_taps: np.ndarray  # (bands + 1,) where each of the model's bands starts among the taps
+    sources: np.ndarray  # (taps,) the camera's band
+    gains: np.ndarray  # (taps, room) each tap's weight times the reference's gain; 0 for a dead element
+    offsets: np.ndarray  # (bands, room) what the dark level adds up to, negated
     mends: np.ndarray  # (m, 3) model band, donor camera band and column
     mend_gains: np.ndarray  # (m,)
-    offsets: np.ndarray  # (bands, columns) what the dark level adds up to, negated
     alive: np.ndarray  # (camera bands, columns) a hot element must not pass for a glint
     saturation: np.float32
 
 
 @compiled
-def _correct(line: np.ndarray, correction: Correction, spectra: np.ndarray) -> None:
-    """Fill `spectra` with reflectance in the model's bands."""
-    taps, gains, offsets = correction.taps, correction.gains, correction.offsets
-    tap, columns = 0, line.shape[1]
-    while tap < len(taps):
-        band, source = taps[tap, 0], taps[tap, 1]
-        total = spectra[band]
-        if tap == 0 or taps[tap - 1, 0] != band:
-            for column in range(columns):
-                total[column] = offsets[band, column]
-        # Four taps at a time keep the sum in a register.
-        if tap + 3 < len(taps) and taps[tap + 3, 0] == band:
-            sources = source, taps[tap + 1, 1], taps[tap + 2, 1], taps[tap + 3, 1]
-            for column in range(columns):
-                value = total[column]
-                for k in range(4):
-                    value += np.float32(line[sources[k], column]) * gains[tap + k, column]
-                total[column] = value
-            tap += 4
-        else:
-            for column in range(columns):
-                total[column] += np.float32(line[source, column]) * gains[tap, column]
-            tap += 1
+def _correct(
+    line: np.ndarray, correction: Correction, step: int, starts: np.ndarray, spectra: np.ndarray, peak: np.ndarray
+) -> None:
+    """Reflectance in every `step`th band, and the highest count, of the runs at `starts`. `line` is flat."""
+    first_taps, sources, gains = correction.first_taps, correction.sources, correction.gains
+    columns, (bands, room) = correction.alive.shape[1], spectra.shape
+    for start in starts:
+        store(peak, start, spread(ZERO))
+    for band in range(step // 2, bands, step):
+        ahead = BANDS_AHEAD * step * (first_taps[band + 1] - first_taps[band]) * columns
+        for start in starts:
+            values, highest = load(correction.offsets, band * room + start), load(peak, start)
+            for tap in range(first_taps[band], first_taps[band + 1]):
+                place = sources[tap] * columns + start
+                prefetch(line, place + ahead)
+                counts = load(line, place)
+                values += counts * load(gains, tap * room + start)
+                highest = if_above(counts, highest, counts, highest)
+            store(spectra, band * room + start, values)
+            store(peak, start, highest)
+
+
+@compiled
+def _mend(
+    line: np.ndarray, correction: Correction, step: int, is_bare: np.ndarray, spectra: np.ndarray, peak: np.ndarray
+) -> None:
+    """Fill in for dead elements, and leave a peak saturated only where a live one is."""
+    sources, columns = correction.alive.shape
     for mend in range(len(correction.mends)):
         band, donor, column = correction.mends[mend, 0], correction.mends[mend, 1], correction.mends[mend, 2]
-        spectra[band, column] += np.float32(line[donor, column]) * correction.mend_gains[mend]
+        if band & (step - 1) == step // 2 and not is_bare[column // RUN]:
+            spectra[band, column] += np.float32(line[donor * columns + column]) * correction.mend_gains[mend]
+    for column in range(columns):
+        if peak[column] >= correction.saturation:
+            peak[column] = 0
+            for source in range(sources):
+                if line[source * columns + column] >= correction.saturation and correction.alive[source, column]:
+                    peak[column] = correction.saturation
+                    break
 
 
 @compiled
-def _find_peaks(line: np.ndarray, alive: np.ndarray, peak: np.ndarray) -> None:
-    """Each column's highest live count. Reading in order, it also brings the line into cache at full speed."""
-    peak[:] = 0
-    for band in range(len(line)):
-        for column in range(len(peak)):
-            count, highest = line[band, column], peak[column]
-            peak[column] = count if (count > highest) & alive[band, column] else highest
+def _measure(
+    spectra: np.ndarray, belt: np.ndarray, step: int, starts: np.ndarray, mean: np.ndarray, distance: np.ndarray
+) -> None:
+    """Each column's mean reflectance and its mean squared distance from the bare belt, by every `step`th band."""
+    bands, room = spectra.shape
+    usual, share = ZERO, spread(1 / len(range(step // 2, bands, step)))
+    for band in range(bands):
+        usual += belt[band] / np.float32(bands)
+    for start in starts:
+        above = apart = spread(ZERO)
+        for band in range(step // 2, bands, step):
+            off = load(spectra, band * room + start) - spread(belt[band])
+            above += off
+            apart += off * off
+        store(mean, start, spread(usual) + above * share)
+        store(distance, start, apart * share)
 
 
 @compiled
-def _measure(spectra: np.ndarray, belt: np.ndarray, mean: np.ndarray, distance: np.ndarray) -> None:
-    """Each column's mean reflectance, and its mean squared distance from the bare belt."""
-    mean[:] = 0
-    distance[:] = 0
-    share = np.float32(1 / len(spectra))
-    for band in range(len(spectra)):
-        values, usual = spectra[band], belt[band]
-        for column in range(len(mean)):
-            mean[column] += values[column] * share
-            distance[column] += (values[column] - usual) * (values[column] - usual) * share
+def _not_bare(distance: np.ndarray, limit: float, is_bare: np.ndarray, starts: np.ndarray) -> int:
+    """Note the start of each run in which some column may be off the belt, and count them."""
+    found = 0
+    for run in range(len(is_bare)):
+        near = 0
+        for value in distance[run * RUN : (run + 1) * RUN]:
+            near += value <= limit
+        is_bare[run] = near == min(RUN, len(distance) - run * RUN)
+        if not is_bare[run]:
+            starts[found] = run * RUN
+            found += 1
+    return found
 
 
 @compiled
-def _multiply(matrix: np.ndarray, source: np.ndarray, product: np.ndarray, width: int) -> None:
-    """product = matrix @ source over `width` columns, four rows at a time, skipping a banded matrix's zeros."""
-    for row in range(len(matrix)):
-        total, weights = product[row], matrix[row]
-        total[:width] = 0
-        for k in range(0, matrix.shape[1] - 3, 4):
-            w0, w1, w2, w3 = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
-            if w0 != 0 or w1 != 0 or w2 != 0 or w3 != 0:
-                s0, s1, s2, s3 = source[k], source[k + 1], source[k + 2], source[k + 3]
-                for column in range(width):
-                    total[column] += w0 * s0[column] + w1 * s1[column] + w2 * s2[column] + w3 * s3[column]
-        for k in range(matrix.shape[1] // 4 * 4, matrix.shape[1]):
-            w0, s0 = weights[k], source[k]
-            if w0 != 0:
-                for column in range(width):
-                    total[column] += w0 * s0[column]
+def _filter(
+    spectra: np.ndarray, start: int, mean: np.ndarray, model: Folded, spans: np.ndarray, out: np.ndarray
+) -> None:
+    """A run's filtered spectra. Taking off the mean spares float32 from subtracting two nearly equal sums later."""
+    bands, room = spectra.shape
+    level = load(mean, start)
+    for band in range(bands):
+        values = spread(ZERO)
+        for k in range(spans[band, 0], spans[band, 1]):
+            values += spread(model.filter[band, k]) * (load(spectra, k * room + start) - level)
+        store(out, band * LANES, values)
+
+
+@compiled
+def _classify(
+    filtered: np.ndarray, rows: np.ndarray, model: Folded, projections: np.ndarray, winners: np.ndarray
+) -> None:
+    """`rows` are the baseline's and then the classes', padded to fours so that four sums can run side by side."""
+    norm = spread(ZERO)
+    for row in range(0, len(rows), 4):
+        first = second = third = fourth = norm = spread(ZERO)
+        for band in range(len(filtered)):
+            values = load(filtered, band * LANES)
+            first += spread(rows[row, band]) * values
+            second += spread(rows[row + 1, band]) * values
+            third += spread(rows[row + 2, band]) * values
+            fourth += spread(rows[row + 3, band]) * values
+            norm += values * values
+        for offset, sums in enumerate((first, second, third, fourth)):
+            store(projections, (row + offset) * LANES, sums)
+    polynomials = len(model.baseline)
+    for row in range(polynomials):
+        norm = norm - load(projections, row * LANES) * load(projections, row * LANES)
+    norm = root(if_above(norm, spread(TINY), norm, spread(TINY)))
+    best, winner = spread(-np.inf), spread(ZERO)
+    for candidate in range(len(model.weights)):
+        score = load(projections, (polynomials + candidate) * LANES) + spread(model.intercepts[candidate]) * norm
+        winner, best = if_above(score, best, spread(candidate), winner), if_above(score, best, score, best)
+    store(winners, 0, winner)
 
 
 @compiled
@@ -155,106 +210,88 @@ def _settle(
     belt_distance = limits[BELT_DISTANCE]
     min_reflectance = limits[MIN_REFLECTANCE]
     bits = mean.view(np.int32)
-    flat = out.ravel()
-    for column in range(len(mean)):
+    for column in range(len(out)):
         label = MISSING if (mean[column] >= min_reflectance) & (distance[column] < np.inf) else NO_SIGNAL
         label = BACKGROUND if distance[column] <= belt_distance else label
-        flat[column * PLANES + LABEL] = SATURATED if peak[column] >= saturation else label
-        flat[column * PLANES + MISFIT] = 0
+        out[column, LABEL] = SATURATED if peak[column] >= saturation else label
+        out[column, MISFIT] = 0
         # A float's bits are a piecewise linear logarithm of it, which is close enough here and costs nothing.
         steps = (bits[column] - (127 << 23)) * STEPS_PER_OCTAVE >> 23
-        flat[column * PLANES + BRIGHTNESS] = min(max(BRIGHTNESS_OF_WHITE + steps, 0), 255)
+        out[column, BRIGHTNESS] = min(max(BRIGHTNESS_OF_WHITE + steps, 0), 255)
 
 
 @compiled
+def _label(
+    pixels: np.ndarray, winners: np.ndarray, filtered: np.ndarray, mean: np.ndarray, model: Folded, scratch: np.ndarray
+) -> None:
+    """One pixel's noise would drown its residual, so the pixels of a run that share a class share a fit."""
+    classes, misfits, pooled = scratch[:RUN], scratch[RUN : 2 * RUN], scratch[2 * RUN :]
+    zero, one, present = spread(ZERO), spread(1), 0
+    store(classes, 0, spread(-1))
+    for i in range(len(pixels)):
+        if pixels[i, LABEL] == MISSING:
+            classes[i] = winners[i]
+            present |= 1 << int(winners[i])
+    store(misfits, 0, zero)
+    for winner in range(len(model.labels)):
+        if present >> winner & 1 and model.labels[winner] >= FIRST_MATERIAL:
+            apart = load(classes, 0) - spread(winner)
+            members = if_above(one, apart * apart, one, zero)
+            for band in range(len(pooled)):
+                pooled[band] = total(if_above(members, zero, load(filtered, band * LANES), zero))
+            misfit = _misfit(pooled, total(if_above(members, zero, load(mean, 0), zero)), model, winner)
+            store(misfits, 0, if_above(members, zero, spread(misfit), load(misfits, 0)))
+    for i in range(len(pixels)):
+        if classes[i] >= 0:
+            pixels[i, LABEL], pixels[i, MISFIT] = model.labels[int(classes[i])], misfits[i]
+
+
+@njit(**OPTIONS)
 def score_lines(lines: np.ndarray, correction: Correction, model: Folded, scored: np.ndarray) -> None:
     """Fill `scored` (lines, columns, planes) from `lines` (lines, camera bands, columns)."""
-    bands, columns = correction.offsets.shape
-    polynomials = len(model.baseline)
-    classes = len(model.weights)
-    room = columns + RUN
-    rows = np.concatenate((model.baseline, model.weights))
-    spectra = np.empty((bands, columns), np.float32)
-    packed = np.zeros((bands, room), np.float32)
-    filtered = np.zeros((bands, room), np.float32)
-    projections = np.empty((len(rows), room), np.float32)
-    peak = np.empty(columns, lines.dtype)
-    mean = np.empty(columns, np.float32)
-    distance = np.empty(columns, np.float32)
-    norm = np.empty(room, np.float32)
-    best = np.empty(room, np.float32)
-    winner = np.empty(room, np.int32)
-    member = np.empty(RUN, np.float32)
-    pooled = np.empty(bands, np.float32)
-    starts = np.empty(room // RUN, np.int64)
+    (bands, room), columns = correction.offsets.shape, lines.shape[2]
+    used = len(model.baseline) + len(model.weights)
+    rows = np.concatenate((model.baseline, model.weights, np.zeros((-used % 4, bands), np.float32)))
+    spans = np.zeros((bands, 2), np.int64)
+    for band in range(bands):
+        within = np.flatnonzero(model.filter[band])
+        if len(within):
+            spans[band, 0], spans[band, 1] = within[0], within[-1] + 1
+    spectra = np.zeros((bands, room), np.float32)
+    filtered = np.empty((bands, RUN), np.float32)
+    projections = np.empty((len(rows), RUN), np.float32)
+    peak = np.zeros(room, np.float32)
+    mean = np.zeros(room, np.float32)
+    distance = np.zeros(room, np.float32)
+    winners = np.empty(RUN, np.float32)
+    scratch = np.empty(2 * RUN + bands, np.float32)
+    every_run = np.arange(0, columns, RUN)
+    some_runs, is_bare = every_run.copy(), np.zeros(len(every_run), np.bool_)
+    flat, size = lines.ravel(), lines[:1].size
+    padded = np.zeros(size + RUN, lines.dtype)
 
     for number in range(len(lines)):
-        out = scored[number]
-        _find_peaks(lines[number], correction.alive, peak)
-        _correct(lines[number], correction, spectra)
-        _measure(spectra, model.belt, mean, distance)
+        out, line, starts = scored[number], flat[number * size :], every_run
+        if len(line) < len(padded):  # the last run would read past the end
+            padded[:size] = line[:size]
+            line = padded
+        if model.limits[BELT_DISTANCE] >= 0 and bands >= 4 * GLANCE_STEP:
+            _correct(line, correction, GLANCE_STEP, starts, spectra, peak)
+            is_bare[:] = False
+            _mend(line, correction, GLANCE_STEP, is_bare, spectra, peak)
+            _measure(spectra, model.belt, GLANCE_STEP, starts, mean, distance)
+            found = _not_bare(distance[:columns], GLANCE_SHARE * model.limits[BELT_DISTANCE], is_bare, some_runs)
+            starts = some_runs[:found]
+        _correct(line, correction, 1, starts, spectra, peak)
+        _mend(line, correction, 1, is_bare, spectra, peak)
+        _measure(spectra, model.belt, 1, starts, mean, distance)
         _settle(peak, mean, distance, correction.saturation, model.limits, out)
-        runs = column = 0
+        column = 0
         while column < columns:
-            if out[column, LABEL] == MISSING:
-                starts[runs] = column
-                runs, column = runs + 1, column + RUN
-            else:
+            if out[column, LABEL] != MISSING:
                 column += 1
-        if runs == 0:
-            continue
-
-        # Taking off the mean first spares float32 from subtracting two nearly equal sums of squares below.
-        for run in range(runs):
-            level = mean[starts[run] : starts[run] + RUN]
-            for band in range(bands):
-                source, target = spectra[band, starts[run] :], packed[band, run * RUN :]
-                for i in range(len(level)):
-                    target[i] = source[i] - level[i]
-        width = runs * RUN
-        _multiply(model.filter, packed, filtered, width)
-        _multiply(rows, filtered, projections, width)
-        norm[:width] = 0
-        for band in range(bands):
-            values = filtered[band]
-            for i in range(width):
-                norm[i] += values[i] * values[i]
-        for row in range(polynomials):
-            values = projections[row]
-            for i in range(width):
-                norm[i] -= values[i] * values[i]
-        for i in range(width):
-            norm[i], best[i], winner[i] = np.sqrt(max(norm[i], TINY)), -np.inf, 0
-        for candidate in range(classes):
-            values = projections[polynomials + candidate]
-            intercept = model.intercepts[candidate]
-            for i in range(width):
-                score = values[i] + intercept * norm[i]
-                winner[i] = candidate if score > best[i] else winner[i]
-                best[i] = score if score > best[i] else best[i]
-
-        # One pixel's noise would drown its residual, so the pixels of a run that share a class share a fit.
-        for run in range(runs):
-            first = run * RUN
-            pixels = out[starts[run] : starts[run] + RUN]
-            winners = winner[run * RUN :]
-            for leader in range(len(pixels)):
-                if pixels[leader, LABEL] != MISSING:
-                    continue
-                member[:] = 0
-                brightness, label = 0.0, np.uint8(model.labels[winners[leader]])
-                for i in range(leader, len(pixels)):
-                    if winners[i] == winners[leader] and pixels[i, LABEL] == MISSING:
-                        member[i], pixels[i, LABEL] = 1, label
-                        brightness += mean[starts[run] + i]
-                if label < FIRST_MATERIAL:
-                    continue
-                for band in range(bands):
-                    values, total = filtered[band, first:], ZERO
-                    for i in range(len(pixels)):
-                        total += values[i] if member[i] > 0 else ZERO
-                    pooled[band] = total
-                misfit = _misfit(pooled, brightness, model, winners[leader])
-                for i in range(leader, len(pixels)):
-                    if member[i] > 0:
-                        pixels[i, MISFIT] = misfit
+                continue
+            _filter(spectra, column, mean, model, spans, filtered)
+            _classify(filtered, rows, model, projections, winners)
+            _label(out[column : column + RUN], winners, filtered, mean[column:], model, scratch)
+            column += RUN

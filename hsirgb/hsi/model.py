@@ -79,3 +79,9 @@ class HsiModel:
 def with_rejection(scored: np.ndarray) -> np.ndarray:
     """The labels of scored pixels (..., planes), with FOREIGN where the nearest material fits badly."""
     return np.where(scored[..., MISFIT] > MISFIT_AT_LIMIT, np.uint8(FOREIGN), scored[..., LABEL])
+
+
+def reflectance_of(brightness: int) -> float:
+    """The middle of a brightness code's range. The kernel's logarithm is linear within each octave."""
+    octave, step = divmod(brightness - BRIGHTNESS_OF_WHITE, STEPS_PER_OCTAVE)
+    return 2.0**octave * (1 + (step + 0.5) / STEPS_PER_OCTAVE)

@@ -21,6 +21,7 @@ from hsirgb.site.scores import Confusion, folds_by_object
 from hsirgb.site.settings import HsiSettings, Preprocessing
 
 FOLDS = 5
+MOST_FOR_CHOOSING = 50_000  # spectra; choosing takes thirty fits, and the last fit has them all
 BELT_MARGIN = 4.0  # on the squared distance within which 99% of the bare belt lies
 CONTRAST_FLOOR_SHARE = 0.1  # of the median spectrum's contrast
 
@@ -86,8 +87,7 @@ def train_plsda(spectra: Spectra, settings: HsiSettings, origin: object) -> Trai
     spectra = Spectra(bands_nm, values[used], spectra.labels[used], spectra.objects[used], spectra.pooled)
     _require_enough(spectra, origin)
 
-    folds = folds_by_object(spectra.labels, spectra.objects, FOLDS)
-    recipe, components, confusion = _choose(spectra, folds, settings)
+    recipe, components, confusion = _choose(_thinned(spectra), settings)
     estimator = PlsDa(recipe, settings.decision, spectra.values, spectra.labels, components)
     subspaces, contrast_floor, q_limit = _fit_residuals(spectra, estimator, settings)
     materials = [name for name in estimator.classes.tolist() if name != BELT]
@@ -138,8 +138,16 @@ def _require_enough(spectra: Spectra, origin: object) -> None:
             raise InputError(f"{origin}: {name} has one object; cross-validation needs two or more of each material")
 
 
-def _choose(spectra: Spectra, folds: np.ndarray, settings: HsiSettings) -> tuple[Preprocessing, int, Confusion]:
+def _thinned(spectra: Spectra) -> Spectra:
+    """Every object keeps a spectrum."""
+    kept = np.arange(len(spectra.values)) % -(-len(spectra.values) // MOST_FOR_CHOOSING) == 0
+    kept[np.unique(spectra.objects, return_index=True)[1]] = True
+    return replace(spectra, values=spectra.values[kept], labels=spectra.labels[kept], objects=spectra.objects[kept])
+
+
+def _choose(spectra: Spectra, settings: HsiSettings) -> tuple[Preprocessing, int, Confusion]:
     """The preprocessing and number of components that do best on objects left out; of equals, the simplest."""
+    folds = folds_by_object(spectra.labels, spectra.objects, FOLDS)
     trials: list[tuple[Preprocessing, int, Confusion]] = []
     for recipe in tracked(settings.preprocessing, "Cross-validating"):
         answers = {components: np.empty_like(spectra.labels) for components in sorted(settings.components)}

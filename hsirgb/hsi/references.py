@@ -1,6 +1,7 @@
 """White and dark correction: from a camera's counts to reflectance, for each band and column."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +39,11 @@ class References:
         shape = (len(wavelengths_nm), columns)
         return cls(wavelengths_nm, np.zeros(shape, np.float32), np.full(shape, 1 / scale, np.float32))
 
+    @property
+    def white(self) -> np.ndarray:
+        """A dead element's is its dark level."""
+        return self.dark + np.divide(1, self.gain, out=np.zeros_like(self.gain), where=self.gain > 0)
+
     def mends(self) -> list[tuple[Any, Any, Any, Any]]:
         """(band, column, donor band, weight): a dead element is interpolated from the live bands on either side."""
         mends = []
@@ -62,10 +68,19 @@ class References:
         return np.any((lines >= self.saturation) & (self.gain > 0), axis=1)
 
 
+def _only(cube: Cube, prefix: str) -> Path | None:
+    """A scan that was renamed, or taken for an earlier cube, serves if there is no other of its kind."""
+    headers = sorted(cube.header_path.parent.glob("*.[hH][dD][rR]"))
+    found = [path for path in headers if path.name.upper().startswith(prefix)]
+    if len(found) > 1:
+        raise InputError(f"{cube.header_path}: none of the {len(found)} {prefix} scans beside it is named after it")
+    return next(iter(found), None)
+
+
 def references_for(cube: Cube, saturation: float, required: bool = True) -> References:
     """From the WHITEREF_ and DARKREF_ scans beside a cube. With neither, it may pass as corrected already."""
     wanted = [f"{kind}REF_{cube.header_path.name}" for kind in ("WHITE", "DARK")]
-    paths = [sibling(cube.header_path.parent, [name]) for name in wanted]
+    paths = [sibling(cube.header_path.parent, [name]) or _only(cube, name.split("_")[0]) for name in wanted]
     if not any(paths) and not required:
         return References.none(cube.require_wavelengths(), cube.shape[2], cube.scale)
     means = []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hsirgb.hsi.bands import resampling
-from hsirgb.hsi.kernel import Correction, score_lines
+from hsirgb.hsi.kernel import RUN, Correction, score_lines
 from hsirgb.hsi.model import PLANES, HsiModel
 from hsirgb.hsi.references import References
 
@@ -35,6 +35,12 @@ class Scorer:
         return self.score(spectra[:, :, None])[:, 0]
 
 
+def compile_kernel(model: HsiModel) -> None:
+    """For camera counts, so that the first batch is as quick as the rest."""
+    bands_nm = np.array(model.card.wavelengths_nm)
+    Scorer(model, References.none(bands_nm, 1), "").score(np.zeros((1, len(bands_nm), 1), np.uint16))
+
+
 def _correction(matrix: np.ndarray, references: References) -> Correction:
     taps = np.argwhere(matrix)
     gains = matrix[tuple(taps.T)][:, None] * references.gain[taps[:, 1]]
@@ -45,12 +51,14 @@ def _correction(matrix: np.ndarray, references: References) -> Correction:
             mends.append((band, donor, column))
             mend_gains.append(matrix[band, dead] * weight * references.gain[donor, column])
             offsets[band, column] -= mend_gains[-1] * references.dark[donor, column]
+    room = ((0, 0), (0, RUN))
     return Correction(
-        np.ascontiguousarray(taps),
-        gains.astype(np.float32),
+        np.searchsorted(taps[:, 0], np.arange(len(matrix) + 1)),
+        np.ascontiguousarray(taps[:, 1]),
+        np.pad(gains.astype(np.float32, order="C"), room),
+        np.pad(offsets.astype(np.float32, order="C"), room),
         np.array(mends, np.int64).reshape(-1, 3),
         np.array(mend_gains, np.float32),
-        offsets.astype(np.float32),
         (references.gain > 0) & np.any(matrix, axis=0)[:, None],
         np.float32(references.saturation),
     )

@@ -1,5 +1,6 @@
 """Labelled spectra, from a table or from a labelled cube."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def read_spectra(path: Path) -> tuple[Table, np.ndarray, np.ndarray]:
 
 def class_names(cells: list[str]) -> np.ndarray:
     """Spellings that differ only in letter case are one class, under the commonest of them."""
+    cells = [unicodedata.normalize("NFC", cell) for cell in cells]  # macOS stores accents apart from their letters
     names, counts = np.unique(cells, return_counts=True)
     usual = {name.lower(): name for name in names[np.argsort(counts, kind="stable")].tolist()} | {BELT.lower(): BELT}
     return np.array([usual[cell.lower()] for cell in cells])

@@ -44,9 +44,10 @@ class Entry:
         )
         return cls(target, u_mm=grasp.u_mm)
 
-    def offer(self, recipe: Recipe) -> None:
+    def offer(self, recipe: Recipe, has_hsi: bool) -> None:
         """Let it wait for a robot, if the recipe gives it a bin."""
-        self.target.bin = recipe.bin_for(self.target.material, self.target.confidence)
+        guessed = has_hsi and self.target.sensors == "rgb" and not recipe.rgb_alone
+        self.target.bin = None if guessed else recipe.bin_for(self.target.material, self.target.confidence)
         self.target.state = "offered" if self.target.bin else "unwanted"
 
     def write_off(self, cause: str) -> None:
@@ -58,7 +59,7 @@ class Entry:
 
     def lies_under(self, decision: "Decision") -> bool:
         apart_mm = math.hypot(self.u_mm - decision.grasp.u_mm, self.target.y_mm - decision.grasp.y_mm)
-        return apart_mm < self.target.width_mm / 2
+        return apart_mm < max(self.target.width_mm / 2, 1.0)
 
     def relocate(self, position_mm: float, belt: Belt) -> bool:
         """After a restart, find it again by its count. False if the encoder may have wrapped, or has gone back."""

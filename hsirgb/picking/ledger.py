@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hsirgb.belt.encoders import BeltState, count_at
+from hsirgb.errors import ConflictError, NotFoundError
 from hsirgb.picking.crew import Arm, line_of
 from hsirgb.picking.entries import Entry
 from hsirgb.picking.events import EventLog
@@ -25,10 +26,8 @@ from hsirgb.picking.scheduler import choose, warm_up
 from hsirgb.picking.targets import (
     BeltStatus,
     Claim,
-    ConflictError,
     Event,
     HistoryPage,
-    NotFoundError,
     Outcome,
     RobotStatus,
     Target,
@@ -56,8 +55,9 @@ class Ledger:
         frames: dict[str, RobotFrame] | None = None,
         recipe_path: Path | None = None,
         clock: Callable[[], float] | None = None,
+        run: str = "",
     ) -> None:
-        """Without a `clock`, time passes only as the belt's state is advanced."""
+        """Without a `clock`, time passes only as the belt's state is advanced. Counts go on within a `run`."""
         self.belt, self.picking = settings.plant.belt, settings.picking
         self._recipe, self.recipe_path = settings.recipe, recipe_path
         self.clock = clock
@@ -70,23 +70,24 @@ class Ledger:
             if name in self.arms:
                 self.arms[name].full_bins.add(bin_name)
         self.end_x_mm = max([self.belt.decision_x_mm, *(robot.to_x_mm for robot in self.belt.robots)]) + RUN_OUT_MM
-        self.first_id = self._next_id = self.history.last_id() + 1
+        self.run, self._next_id = self.history.run(run), self.history.last_id() + 1
+        self._has_hsi = settings.fusion.sensors != "rgb"
         # What an earlier run left on the belt. It is placed at the first encoder reading.
         self._inherited = {entry.target.id: entry for entry in self.history.on_belt()}
         self._entries = dict(self._inherited)
-        self._counts: Counter[str] = Counter()
         self._events = EventLog()
         self._state: BeltState | None = None
-        self._state_clock_s = 0.0
+        self._state_clock_s = self._withdrawn_s = 0.0
         if clock:
             warm_up(self.picking.scheduler)
 
     # What the pipeline tells it.
 
-    def advance(self, state: BeltState) -> None:
+    def advance(self, state: BeltState, clock_s: float | None = None) -> None:
+        """`clock_s` is what the clock read at that state, if not what it reads now."""
         first = self._state is None
         self._state = state
-        self._state_clock_s = self.clock() if self.clock else 0.0
+        self._state_clock_s = (clock_s or self.clock()) if self.clock else 0.0
         if first:
             self._take_over(state)
         now_s, position_mm = self._now()
@@ -104,19 +105,30 @@ class Ledger:
             ]
         )
 
-    def offer(self, decisions: Sequence["Decision"], latch: BeltState) -> None:
-        position_mm, added = self._now()[1], []
+    def offer(self, decisions: Sequence["Decision"], latch: BeltState) -> dict[int, "Decision"]:
+        """Returns those that were new, by their targets' ids."""
+        assert self._state is not None
+        now_s, issued = self._now()[0], {}
+        # However old the last position is, the belt must be taken to have run on: else a late target could pass.
+        position_mm = self._state.position_mm + self._state.speed_mm_s * (now_s - self._state.time_s)
         for decision in decisions:
             if any(entry.on_belt and entry.lies_under(decision) for entry in self._inherited.values()):
                 continue
             entry = Entry.issued(self._next_id, decision, latch, position_mm, self.belt)
-            entry.offer(self._recipe)
+            entry.offer(self._recipe, self._has_hsi)
+            if self.clock:
+                entry.target.latency_ms = round(1000 * (now_s - latch.time_s), 1)
             if entry.target.bin and entry.u_mm + position_mm > self.belt.decision_x_mm:
                 entry.target.state, entry.target.cause = "expired", "late"
-            self._entries[self._next_id] = entry
+            self._entries[self._next_id], issued[self._next_id] = entry, decision
             self._next_id += 1
-            added.append(entry)
-        self._record(added)
+        self._record([self._entries[number] for number in issued])
+        return issued
+
+    def withdraw(self) -> None:
+        """The encoder has jumped, so no target's count tells where it is any more."""
+        self._close(list(self._entries.values()), cause="encoder")
+        self._withdrawn_s, self._state = self._now()[0], None
 
     def finish(self) -> None:
         """The source has ended, so nothing on the belt can be picked any more."""
@@ -160,7 +172,7 @@ class Ledger:
         if robot not in entry.outcomes:
             raise ConflictError(f"{robot} has not claimed target {target_id}")
         if entry.outcomes[robot] == outcome:
-            self.history.save([entry])  # the first try may have failed at the disk
+            self.history.save([entry], self.run)  # the first try may have failed at the disk
             return entry.target
         if entry.outcomes[robot]:
             raise ConflictError(f"{robot} has reported target {target_id} as {entry.outcomes[robot]}")
@@ -197,7 +209,7 @@ class Ledger:
         self._recipe, changed = recipe, []
         for entry in (entry for entry in self._entries.values() if entry.target.state in WAITING):
             before = entry.target.bin
-            entry.offer(recipe)
+            entry.offer(recipe, self._has_hsi)
             changed += [entry] if entry.target.bin != before else []
         self._record(changed)
         return recipe
@@ -223,7 +235,7 @@ class Ledger:
             speed_mm_s=round(self._state.speed_mm_s, 1) if self._state else 0.0,
             on_belt=len(self._entries) - settled.total(),
             counts={
-                state: self._counts[state] + settled[state]
+                state: self.run.counts[state] + settled[state]
                 for state in ("picked", "failed", "skipped", "expired", "unwanted")
             },
             robot_status=[
@@ -245,12 +257,12 @@ class Ledger:
         return self.history.page(query, after, limit)
 
     def page_of_run(self, after: int) -> HistoryPage:
-        return self.history.page(Query(), max(after, self.first_id - 1), 1000)
+        return self.history.page(Query(), max(after, self.run.first_id - 1), 1000)
 
     def _now(self) -> tuple[float, float]:
         """The time on the source's clock, and the belt's position."""
         if self._state is None:
-            return 0.0, 0.0
+            return self._withdrawn_s, 0.0
         now_s = self._state.time_s + (self.clock() - self._state_clock_s if self.clock else 0.0)
         return now_s, self._state.position_at(now_s)
 
@@ -269,22 +281,22 @@ class Ledger:
     def _settle(self, entry: Entry, robot: str, outcome: Outcome) -> None:
         target = entry.target
         # A result that comes after its object was written off corrects the count.
-        if not entry.on_belt and (target.id >= self.first_id or target.id in self._inherited):
-            self._counts[target.state] -= 1
-            self._counts[outcome] += 1
+        if not entry.on_belt and (target.id >= self.run.first_id or target.id in self._inherited):
+            self.run.counts[target.state] -= 1
+            self.run.counts[outcome] += 1
         target.robot, target.state, target.cause = robot, outcome, None
         if entry.on_belt and outcome != "picked":
-            entry.offer(self._recipe)
+            entry.offer(self._recipe, self._has_hsi)
 
     def _release(self, arm: Arm) -> None:
         if entry := arm.holds:
             arm.holds = None
-            entry.offer(self._recipe)
+            entry.offer(self._recipe, self._has_hsi)
             self._record([entry])
 
     def _record(self, entries: list[Entry]) -> None:
         if entries:
-            self.history.save(entries)
+            self.history.save(entries, self.run)
         for entry in entries:
             self._events.add(entry.target)
 
@@ -294,7 +306,7 @@ class Ledger:
         for entry in entries:
             untried = "busy" if any(arm.drop_mm(entry) for arm in working) else "no_robot"
             entry.write_off(cause or ("abandoned" if entry.target.robot else untried))
-            self._counts[entry.target.state] += 1
+            self.run.counts[entry.target.state] += 1
             del self._entries[entry.target.id]
         for arm in self.arms.values():
             arm.holds = arm.holds if arm.holds and arm.holds.on_belt else None
@@ -307,4 +319,4 @@ class Ledger:
             if entry.target.state == "claimed" and (arm := self.arms.get(entry.target.robot or "")):
                 arm.holds, arm.heard_s, arm.free_s = entry, state.time_s, state.time_s
             elif entry.target.state in ("claimed", *WAITING):
-                entry.offer(self._recipe)
+                entry.offer(self._recipe, self._has_hsi)

@@ -1,7 +1,7 @@
 """What the ledger tells robots and operators. The API and its client share these types."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -29,9 +29,10 @@ class Target(BaseModel):
     sensors: str = Field(description="Which cameras had a say: both, rgb or hsi.")
     issued_count: int
     issued_at: float = Field(description="Seconds since 1970, UTC.")
+    latency_ms: float | None = Field(None, description="From its last frame to this target. Null in a replay.")
     state: State
     robot: str | None = Field(None, description="The robot that holds it, or last did.")
-    cause: str | None = Field(None, description="Why it expired: late, no_robot, busy, abandoned or stopped.")
+    cause: str | None = Field(None, description="Why it expired: late, no_robot, busy, abandoned, encoder or stopped.")
 
 
 class Pose(BaseModel):
@@ -71,12 +72,12 @@ class BeltStatus(BaseModel):
     robots: list[str]
     counts_per_mm: float
     modulus: int
-    running: bool
-    count: int | None
-    speed_mm_s: float
-    on_belt: int = Field(description="Objects whose fate is still open.")
-    counts: dict[str, int] = Field(description="How the others ended, since the cell started.")
-    robot_status: list[RobotStatus]
+    running: bool = False
+    count: int | None = None
+    speed_mm_s: float = 0.0
+    on_belt: int = Field(default=0, description="Objects whose fate is still open.")
+    counts: dict[str, int] = Field(default={}, description="How the others ended, since the cell started.")
+    robot_status: list[RobotStatus] = []
 
 
 class Event(BaseModel):
@@ -89,17 +90,44 @@ class HistoryPage(BaseModel):
     next: int | None = Field(description="Pass this as `after` for the next page. Null at the end.")
 
 
+class Minute(BaseModel):
+    at: int = Field(description="Its start, in seconds since 1970.")
+    objects: int = 0
+    picks: dict[str, int] = Field(default={}, description="By robot.")
+    mean_latency_ms: float | None = None
+    worst_latency_ms: float | None = None
+
+
+class Shift(BaseModel):
+    since: float
+    until: float
+    materials: dict[str, dict[str, int]] = Field(description="How many of each are in each state.")
+    missed: dict[str, int] = Field(description="Wanted objects that were not picked, by cause.")
+    minutes: list[Minute] = Field(description="Those in which something came.")
+
+
+class Reviewed(BaseModel):
+    id: int = Field(description="In the gallery; not the target's.")
+    seen_at: float
+    material: str
+    confidence: float
+    rgb_material: str
+    hsi_material: str
+    label: str | None
+    evidence: dict[str, Any]
+    photo: str | None = Field(description="A data URL, as is hsi_map.")
+    hsi_map: str | None
+
+
+class GalleryPage(BaseModel):
+    objects: list[Reviewed]
+    unlabelled: int
+    labelled: int
+
+
 def all_pages(page_after: Callable[[int], HistoryPage]) -> Iterator[list[Target]]:
     after: int | None = 0
     while after is not None:
         page = page_after(after)
         yield page.targets
         after = page.next
-
-
-class NotFoundError(Exception):
-    """No such belt, robot or target."""
-
-
-class ConflictError(Exception):
-    """A result that contradicts the ledger."""

@@ -1,113 +1,127 @@
 """A belt's stages as plain objects. They run in this process, or each in a Ray actor, behind the same calls.
 
-Torch and numba are imported only by the stages that use them. Fusion is imported by all: otherwise the ledger would
-stall on it when the first decision arrives.
+Torch and numba are imported only by the stages that use them.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections import deque
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from hsirgb.belt.lines import BatchStamps
 from hsirgb.errors import InputError
-from hsirgb.fusion.fuser import Fuser
-from hsirgb.hsi.queue import LineQueue
+from hsirgb.fusion.drift import offset_between_cameras
+from hsirgb.fusion.fuser import Decision, Dossier, Fuser
+from hsirgb.fusion.judge import Judge
+from hsirgb.hsi.model import BRIGHTNESS
+from hsirgb.hsi.queue import LineQueue, Strip
+from hsirgb.hsi.stored_references import references_taken_at
+from hsirgb.hsi.vendor import VendorLabels
 from hsirgb.pipeline.cell import Cell
+from hsirgb.pipeline.views import BeltView, Painter
+from hsirgb.rgb.detections import Detections
 from hsirgb.sources.events import Source
+from hsirgb.sources.live import LiveSource
+
+FRAMES_KEPT, FRAME_SPACING_MM = 16, 60.0
 
 
 class LineScorer:
-    """Reads its own camera: raw lines are too heavy to send anywhere."""
+    """Raw lines are heavy, so it reads a recording's itself. A live camera's come through its node's shared memory."""
 
     def __init__(self, cell: Cell, source: Source) -> None:
+        self.cell, self.source = cell, source
+        self._scorer: Any = None
+        self._references_at: float | None = None
+        if bool(source.class_names) != (cell.hsi is None):
+            raise InputError(
+                f"{source.name}: it holds {'labels' if source.class_names else 'raw lines'}, which the plant's "
+                "`sources.hsi.classes` does not allow: list classes there for labels, and none for raw lines"
+            )
+        if cell.hsi is None:
+            self._scorer = VendorLabels(source.class_names, cell.judge.hsi_classes, source.name)
+            self._shape: tuple[int, ...] = (1, cell.calibration.hsi_columns)
+            return
+        from hsirgb.hsi.scorer import compile_kernel
+
+        compile_kernel(cell.hsi)
+        if not source.live:  # a live camera's references may come later
+            self._bind()
+
+    def score(self, stamps: BatchStamps, pixels: np.ndarray | None = None) -> np.ndarray:
+        if isinstance(self.source, LiveSource) and self.cell.hsi:
+            taken_at = references_taken_at(self.source.folder)
+            if taken_at is None or taken_at != self._references_at:
+                self._bind()
+                self._references_at = taken_at
+        lines = self.source.lines(stamps) if pixels is None else pixels
+        if lines.shape[1:] != self._shape:
+            raise InputError(f"its lines have (bands, columns) {lines.shape[1:]}, where {self._shape} is expected")
+        return self._scorer.score(lines)
+
+    def _bind(self) -> None:
         from hsirgb.hsi.scorer import Scorer
 
+        cell, name = self.cell, self.source.name
         assert cell.hsi is not None
-        references = source.references(cell.settings.plant.belt.hsi_camera.saturation_count)
+        references = self.source.references(cell.settings.plant.belt.hsi_camera.saturation_count)
         if (columns := references.gain.shape[1]) != cell.calibration.hsi_columns:
             raise InputError(
-                f"{source.name}: its lines have {columns} columns; "
-                f"the site is calibrated for {cell.calibration.hsi_columns}"
+                f"{name}: its lines have {columns} columns; the site is calibrated for {cell.calibration.hsi_columns}"
             )
-        self.source = source
-        self.scorer = Scorer(cell.hsi, references, source.name, cell.settings.hsi.shift_nm)
-        self.scorer.score(np.zeros((1, *references.gain.shape), np.uint16))  # compiles the kernel
-
-    def score(self, stamps: BatchStamps) -> np.ndarray:
-        return self.scorer.score(self.source.lines(stamps))
+        self._scorer, self._shape = (
+            Scorer(cell.hsi, references, name, cell.settings.hsi.shift_nm),
+            references.gain.shape,
+        )
 
 
-def make_queue(cell: Cell) -> LineQueue:
-    return LineQueue(cell.settings.hsi.queue_rows, cell.calibration.hsi_columns, cell.settings.plant.belt.row_pitch_mm)
+class QueueStage(LineQueue):
+    def __init__(self, cell: Cell) -> None:
+        settings = cell.settings
+        super().__init__(settings.hsi.queue_rows, cell.calibration.hsi_columns, settings.plant.belt.row_pitch_mm)
+
+    def add_and_measure(self, scored: np.ndarray, positions_mm: np.ndarray) -> int:
+        """Returns the commonest brightness, which is the bare belt's."""
+        self.add(scored, positions_mm)
+        return int(np.bincount(scored[::4, ::4, BRIGHTNESS].ravel()).argmax())
 
 
-def make_detector(cell: Cell, threads: int) -> Any:
-    from hsirgb.rgb.detector import Detector
+class FusionStage:
+    """The fuser, and the pictures of its work that the console shows."""
 
-    assert cell.detector is not None
-    detector = Detector(cell.detector, cell.settings.detector, threads)
-    detector.warm_up(cell.calibration.rgb_size)
-    return detector
+    def __init__(self, cell: Cell) -> None:
+        # As a mere PLS-DA class, patches of belt pass for objects: too often, if a detector can be relied on.
+        sweeps = cell.detector is None or (cell.hsi is not None and cell.hsi.measures_belt)
+        self.fuser = Fuser(cell.calibration, cell.judge, cell.settings, sweeps)
+        self.painter = Painter(self.fuser)
+        self._frames: deque[tuple[float, np.ndarray]] = deque(maxlen=FRAMES_KEPT)
+        self._latest: tuple[float, np.ndarray | None, Strip | None] | None = None
 
+    def use(self, judge: Judge) -> None:
+        self.fuser.judge = judge
 
-def make_fuser(cell: Cell) -> Fuser:
-    # As a mere PLS-DA class, patches of belt pass for objects: too often, if there is a detector to rely on instead.
-    sweeps = cell.detector is None or (cell.hsi is not None and cell.hsi.measures_belt)
-    return Fuser(cell.calibration, cell.judge, cell.settings, sweeps)
+    def step(
+        self,
+        position_mm: float,
+        detections: Detections | None,
+        strip: Strip | None,
+        image: np.ndarray | None,
+        pictures: bool,
+        last: bool,
+    ) -> list[Decision]:
+        self._latest = (position_mm, image, strip)
+        if image is not None and not (self._frames and abs(position_mm - self._frames[-1][0]) < FRAME_SPACING_MM):
+            self._frames.append((position_mm, image))
+        decisions = self.fuser.step(position_mm, detections, strip, last)
+        return [self._finished(decision, pictures) for decision in decisions]
 
+    def view(self) -> BeltView | None:
+        return self.painter.view(*self._latest) if self._latest else None
 
-def make_ledger(*arguments: Any) -> Any:
-    from hsirgb.picking.ledger import Ledger
-
-    return Ledger(*arguments)
-
-
-class Calls(Protocol):
-    """How stages are called. Calls to one stage run in order, and a future may be passed on as an argument."""
-
-    def submit(self, stage: Any, method: str, *arguments: Any) -> Any: ...
-
-    def ready(self, future: Any, timeout_s: float) -> bool: ...
-
-    def result(self, future: Any) -> Any: ...
-
-
-class DirectCalls:
-    def submit(self, stage: Any, method: str, *arguments: Any) -> Any:
-        return getattr(stage, method)(*arguments)
-
-    def ready(self, future: Any, timeout_s: float) -> bool:
-        return True
-
-    def result(self, future: Any) -> Any:
-        return future
-
-
-@dataclass(frozen=True)
-class Stages:
-    calls: Calls
-    scorer: Any | None
-    queue: Any | None
-    detectors: list[Any]
-    fuser: Any
-    ledger: Any
-
-
-def build_stages(cell: Cell, source: Source, ledger: Any, calls: Calls, start: Callable[..., Any]) -> Stages:
-    """`start(role, factory, *arguments)` brings up one stage, wherever it is to run."""
-    cluster = cell.settings.cluster
-    replicas = range(cluster.detector_replicas if cell.detector else 0)
-    return Stages(
-        calls,
-        detectors=[start("detector", make_detector, cell, cluster.detector_threads) for _ in replicas],
-        scorer=start("scorer", LineScorer, cell, source) if cell.hsi else None,
-        queue=start("queue", make_queue, cell) if cell.hsi else None,
-        fuser=start("fusion", make_fuser, cell),
-        ledger=ledger,
-    )
-
-
-def local_stages(cell: Cell, source: Source, ledger: Any) -> Stages:
-    return build_stages(cell, source, ledger, DirectCalls(), lambda _, factory, *arguments: factory(*arguments))
+    def _finished(self, decision: Decision, pictures: bool) -> Decision:
+        if pictures:
+            photo, hsi_map = self.painter.photo(decision, self._frames), self.painter.hsi_map(decision)
+            named = decision.evidence.named(self.fuser.judge.rgb_classes, self.fuser.judge.hsi_classes)
+            decision = replace(decision, dossier=Dossier(named, photo, hsi_map))
+        return replace(decision, strip=None, offset_mm=offset_between_cameras(decision, self.fuser.seams))

@@ -1,6 +1,7 @@
 """Pictures laid flat on the belt, where the two cameras' pixels meet."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import cv2
@@ -38,8 +39,11 @@ class Window:
 
     def with_room_for(self, other: "Window") -> "Window":
         i, j = min(self.i, other.i), min(self.j, other.j)
-        ends = np.max([(w.i + w.width, w.j + w.height) for w in (self, other)], axis=0).tolist()
-        return Window(i, j, ends[0] - i, ends[1] - j)
+        right, bottom = (
+            max(self.i + self.width, other.i + other.width),
+            max(self.j + self.height, other.j + other.height),
+        )
+        return Window(i, j, right - i, bottom - j)
 
     @property
     def from_belt(self) -> np.ndarray:
@@ -59,14 +63,16 @@ class Window:
 
     def shared_with(self, other: "Window") -> tuple[tuple[slice, slice], tuple[slice, slice]] | None:
         """The cells that both hold, as an index into each one's array."""
+        if self.i >= other.i + other.width or other.i >= self.i + self.width:  # as most are, and quick to tell
+            return None
         left = max(self.i, other.i)
         right = min(self.i + self.width, other.i + other.width)
         top = max(self.j, other.j)
         bottom = min(self.j + self.height, other.j + other.height)
-        if left >= right or top >= bottom:
+        if top >= bottom:
             return None
-        mine, theirs = ((slice(top - w.j, bottom - w.j), slice(left - w.i, right - w.i)) for w in (self, other))
-        return mine, theirs
+        mine = slice(top - self.j, bottom - self.j), slice(left - self.i, right - self.i)
+        return mine, (slice(top - other.j, bottom - other.j), slice(left - other.i, right - other.i))
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class Patch:
         window = Window.around(transform(to_belt, corners_of(size_of(cover))))
         return cls(window, window.project(cover, to_belt) > 127)
 
-    @property
+    @cached_property
     def area(self) -> int:
         return int(np.count_nonzero(self.mask))
 

@@ -1,7 +1,7 @@
 """A trained detector as it is stored and sent to replicas. Reading one does not import torch."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +27,11 @@ class DetectorModel:
 
     def save(self, path: Path) -> None:
         save_artefact(path, self.card, self.weights)
+
+    def at_size(self, input_px: int | None) -> Self:
+        """To run at another size than it was trained at."""
+        network = self.card.network.model_copy(update={"input_px": input_px or self.card.network.input_px})
+        return replace(self, card=self.card.model_copy(update={"network": network}))
 
     def input_size(self, frame_size: Size) -> Size:
         return network_size(frame_size, self.card.network.input_px)

@@ -116,12 +116,9 @@ def proposal_levels(features: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def normalise(images: Tensor) -> Tensor:
-    """Frames (n, height, width, BGR) of bytes, as the ImageNet backbones expect them."""
-    mean, spread = (
-        torch.tensor(rgb, device=images.device).view(1, 3, 1, 1) * 255
-        for rgb in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-    )
-    return (images.flip(3).permute(0, 3, 1, 2).float() - mean) / spread
+    """Frames (n, height, width, RGB) of bytes, as the ImageNet backbones expect them."""
+    mean, spread = 255 * torch.tensor([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], device=images.device)
+    return ((images.float() - mean) / spread).permute(0, 3, 1, 2)
 
 
 def load_pretrained(model: MaskRCNN, network: Network, training: DetectorTraining) -> None:

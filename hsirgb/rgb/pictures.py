@@ -52,10 +52,15 @@ def with_detections(image: np.ndarray, found: Detections, classes: list[str]) ->
     return outlined(image, masks, labels, texts)
 
 
-def class_map_picture(labels: np.ndarray, names: list[str], first_material: int) -> np.ndarray:
-    """The map under a legend. Materials take the palette's colours, and the codes before them are greys."""
+def label_colours(first_material: int, materials: int) -> np.ndarray:
+    """Materials take the palette's colours, and the codes before them are greys."""
     greys = np.repeat(np.array([0, 45, 90, 255, 165], np.uint8)[:first_material, None], 3, axis=1)
-    colours = np.vstack([greys, [colour_of(index) for index in range(len(names) - first_material)]]).astype(np.uint8)
+    return np.vstack([greys, *(colour_of(index) for index in range(materials))]).astype(np.uint8)
+
+
+def class_map_picture(labels: np.ndarray, names: list[str], first_material: int) -> np.ndarray:
+    """The map under a legend."""
+    colours = label_colours(first_material, len(names) - first_material)
     step = -(-max(labels.shape) // MOST_MAP_PX)
     zoom = max(1, LEGEND_PX // labels.shape[1])
     shown = labels[::step, ::step]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 from platformdirs import user_cache_path
@@ -31,7 +32,8 @@ class Trunk(nn.Module):
             torch.cat([level.permute(0, 2, 3, 1).flatten(1) for level in levels], 1)
             for levels in self.head(list(proposal_levels(features).values()))
         )
-        return objectness, offsets, *features.values()
+        # OpenVINO holds them channels last in bfloat16, and hands them over in any other form at a third of its time.
+        return objectness, offsets, *(level.permute(0, 2, 3, 1).bfloat16().float() for level in features.values())
 
 
 class BoxHead(nn.Module):
@@ -60,6 +62,14 @@ def torch_part(module: nn.Module) -> Part:
     return run
 
 
+def openvino_request(path: Path, threads: int) -> Any:
+    import openvino
+
+    # Pinned, every replica and Ray's own processes would crowd on the first core.
+    options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+    return openvino.Core().compile_model(path, "CPU", options).create_infer_request()
+
+
 def openvino_part(module: nn.Module, fingerprint: str, threads: int) -> Part:
     """Compile on first use, for each shape of input. Conversion takes seconds, so its result is kept on disk."""
     import openvino
@@ -85,9 +95,7 @@ def openvino_part(module: nn.Module, fingerprint: str, threads: int) -> Part:
     def run(inputs: Tensor) -> list[Tensor]:
         shape = inputs.shape[1:]
         if shape not in requests:
-            # Pinned, every replica and Ray's own processes would crowd on the first core.
-            options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
-            requests[shape] = openvino.Core().compile_model(converted(inputs), "CPU", options).create_infer_request()
+            requests[shape] = openvino_request(converted(inputs), threads)
         outputs = requests[shape].infer([inputs.numpy()], share_inputs=True, share_outputs=True)
         return [torch.from_numpy(output) for output in outputs.to_tuple()]
 

@@ -123,7 +123,7 @@ class Trainer:
         schedule = min(1.0, 0.02 + share / WARM_UP_SHARE) * (1 + math.cos(math.pi * share)) / 2
         for group in self.optimiser.param_groups:
             group["lr"] = self.settings.learning_rate * group["rate"] * schedule
-        images = normalise(batch[0].to(self.device))
+        images = normalise(batch[0].to(self.device).flip(3))
         targets = [{key: value.to(self.device) for key, value in target.items()} for target in batch[1]]
         shapes = [images.shape[2:]] * len(images)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=_has_bfloat16(self.device)):

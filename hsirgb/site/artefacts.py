@@ -37,18 +37,18 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 @contextmanager
-def validating(source: object) -> Iterator[None]:
+def validating(source: object, kind: type[InputError] = InputError) -> Iterator[None]:
     """Turn pydantic's complaints into one message that names the source and each field."""
     try:
         yield
     except ValidationError as error:
-        raise InputError(f"{source}: " + "; ".join(map(_complaint, error.errors()[:5]))) from None
+        raise kind(f"{source}: " + "; ".join(map(_complaint, error.errors()[:5]))) from None
 
 
 def _complaint(problem: Any) -> str:
     field = ".".join(map(str, problem["loc"]))
     cause = problem["msg"].removeprefix("Value error, ")
-    if field.endswith("format_version"):
+    if field.endswith("format_version") and isinstance(problem["input"], int):
         return f"format version {problem['input']} is not one that this release reads; upgrade hsirgb"
     found = f" (found {problem['input']!r:.60})" if isinstance(problem["input"], str | int | float) else ""
     return f"{field}: {cause}{found}" if field else cause
@@ -64,6 +64,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk names no file
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -84,4 +87,4 @@ def load_artefact(path: Path, card_type: type[ModelT]) -> tuple[ModelT, Arrays]:
             card = card_type.model_validate_json((file.metadata() or {}).get("card", "{}"))
             return card, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
-        raise InputError(f"{path}: the model file is damaged ({error}); train it again") from None
+        raise InputError(f"{path}: the file is damaged ({error}); make it again") from None

@@ -30,20 +30,22 @@ def as_yaml(settings: BaseModel) -> str:
     return OmegaConf.to_yaml(settings.model_dump(mode="json"))
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         node = OmegaConf.to_container(OmegaConf.create(path.read_text(encoding="utf-8-sig", errors="replace")))
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(node, dict):
         raise InputError(f"{path}: expected settings by name, found a list")
+    if not node:
+        raise InputError(f"{path}: the file has no settings in it")
     return {str(key): value for key, value in node.items()}
 
 
 def load_settings(own_files: dict[str, Path], overrides: Sequence[str] = ()) -> Settings:
     """`own_files` take the place of the shipped file for their groups."""
     for group, path in own_files.items():
-        ConfigStore.instance().store(group=group, name="site", node=_read_yaml(path))
+        ConfigStore.instance().store(group=group, name="site", node=read_yaml(path))
     chosen = [f"{group}=site" for group in own_files if not any(o.startswith(f"{group}=") for o in overrides)]
     source = " with ".join(filter(None, [str(own_files.get("plant", "")), " ".join(overrides)])) or "the defaults"
     try:
@@ -58,3 +60,25 @@ def load_settings(own_files: dict[str, Path], overrides: Sequence[str] = ()) -> 
                 Settings.model_fields[group].annotation.model_validate(composed[group])  # type: ignore[union-attr]
     with validating(source):
         return Settings.model_validate(composed)
+
+
+def for_belt(settings: Settings, name: str, origin: Path) -> Settings:
+    """The settings of one of a plant's several belts, as if it were the only one."""
+    changes = settings.plant.belts.get(name)
+    if changes is None:
+        raise InputError(
+            f"{origin} has no belt {name} under `belts`; found {', '.join(settings.plant.belts) or 'none'}"
+        )
+    plain = settings.model_dump(mode="json")
+    plain["plant"] |= {"belt": _changed(plain["plant"]["belt"], changes | {"name": name}), "belts": {}}
+    with validating(f"{origin}, belt {name}"):
+        return Settings.model_validate(plain)
+
+
+def _changed(base: Any, changes: Any) -> Any:
+    """A source of another kind takes none of the old one's fields."""
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    if changes.get("kind", base.get("kind")) != base.get("kind"):
+        return changes
+    return base | {key: _changed(base.get(key), value) for key, value in changes.items()}

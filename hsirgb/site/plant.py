@@ -1,10 +1,11 @@
 """A plant's layout, as `plant.yaml` states it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from hsirgb.site.artefacts import Strict
+from hsirgb.site.wiring import Sources
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,31}$")]  # names stand in URLs
 
@@ -69,6 +70,8 @@ class Belt(Strict):
     encoder: Encoder
     hsi_camera: HsiCamera
     rgb_camera: RgbCamera
+    sources: Sources = Sources()
+    node: Name | None = None  # the hsirgb.node label of the machine that its sensors are wired to
     robots: list[Robot]
 
     @model_validator(mode="after")
@@ -116,4 +119,5 @@ class Board(Strict):
 class Plant(Strict):
     format_version: Literal[1]
     belt: Belt
+    belts: Annotated[dict[Name, dict[str, Any]], Field(max_length=64)] = {}  # each is `belt`, with these changes
     board: Board

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from hsirgb.site.artefacts import Strict
-from hsirgb.site.plant import Plant
+from hsirgb.site.plant import Name, Plant
 
 T = TypeVar("T")
 UNKNOWN = "UNKNOWN"  # the cell declines to decide
@@ -31,6 +31,7 @@ class Recipe(Strict):
     min_confidence: Share = 0.0
     product: Annotated[list[Label], Field(max_length=256)] = []
     reject_bin: Label = "REJECT"
+    rgb_alone: bool = False
 
     def bin_for(self, material: str, confidence: float) -> str | None:
         if material == UNKNOWN:
@@ -100,6 +101,7 @@ class DetectorSettings(Strict):
     network: Network
     training: DetectorTraining
     runtime: Literal["auto", "openvino", "torch"]
+    input_px: Annotated[int, Field(ge=64, le=2048)] | None
     min_score: Share
 
 
@@ -118,7 +120,11 @@ class ClusterSettings(Strict):
     detector_replicas: Annotated[int, Field(ge=1, le=64)]
     detector_threads: PositiveInt
     detector_gpus: NonNegativeFloat | None
+    detector_nodes: list[Name]
+    detector_batch: Annotated[int, Field(ge=1, le=32)]
+    frame_step_mm: Annotated[float, Field(ge=1, le=200)]
     deadline_s: PositiveFloat
+    address: str | None
     host: str
     line_port: Annotated[int, Field(ge=1, le=65535)] | None
 
@@ -127,6 +133,16 @@ class PickingSettings(Strict):
     scheduler: Literal["lookahead", "fifo", "shortest"]
     silence_s: PositiveFloat
     history_rows: Annotated[int, Field(ge=1000)]
+    review_megabytes: PositiveFloat
+
+
+class WatchSettings(Strict):
+    silence_s: PositiveFloat
+    white_hours: PositiveFloat
+    lamp_share: Share
+    drift_mm: PositiveFloat
+    unknown_share: Share
+    dropped_share: Share
 
 
 class Settings(Strict):
@@ -136,6 +152,7 @@ class Settings(Strict):
     detector: DetectorSettings
     fusion: FusionSettings
     picking: PickingSettings
+    watch: WatchSettings
     cluster: ClusterSettings
 
     @property

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def column_key(name: str) -> str:
 def parse_number(text: str) -> float:
     """NaN unless `text` is a finite number, with a decimal point or comma."""
     try:
-        value = float(text.replace(",", "."))
+        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))  # as Nordic spreadsheets write it
     except ValueError:
         return math.nan
     return value if math.isfinite(value) else math.nan
@@ -66,10 +67,14 @@ class Table:
         return [row[found[0]] for row in self.rows]
 
 
-def read_table(path: Path, required: Sequence[str] = ()) -> Table:
-    """The header is the first row with the `required` columns or, if there are none, the first of the widest rows."""
+def read_table(path: Path, required: Sequence[str] = (), cut_off: bool = False) -> Table:
+    """The header is the first row with the `required` columns or, if there are none, the first of the widest rows.
+
+    If its writer may have been `cut_off`, an unfinished last line is left out.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig")
+        text = text.rpartition("\n")[0] if cut_off else text
         heads = {sep: list(islice(csv.reader(io.StringIO(text), delimiter=sep), TITLE_ROWS)) for sep in SEPARATORS}
         # A comma is a separator only when nothing else is: beside semicolons it marks decimals.
         separator = next((sep for sep in SEPARATORS[1:] if sum(len(row) > 1 for row in heads[sep]) > 1), ",")
@@ -104,9 +109,13 @@ def inert(cell: object) -> object:
     return f"'{cell}" if is_formula else cell
 
 
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in rows)
+
+
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in chain([header], rows))
+        write_rows(file, chain([header], rows))
 
 
 def is_table(path: Path) -> bool:

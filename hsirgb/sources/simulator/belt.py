@@ -35,6 +35,11 @@ class SimulatedBelt:
     rgb_mirrored: bool = False
     hsi_mirrored: bool = False
     name: str = "the simulated belt"
+    live = False
+
+    @property
+    def class_names(self) -> list[str]:
+        return []
 
     def travel_mm(self, times_s: np.ndarray | float) -> np.ndarray:
         starts, speeds = np.array(self.speeds).T
