@@ -16,10 +16,11 @@ from hsirgb.site.settings import FusionSettings
 
 FOLDS = 5
 MIN_OBJECTS = 3
-SWAPS, SWAP_WEIGHT = 2, 0.15
+SWAPS, SWAP_WEIGHT = 2, 0.1
 VARIANTS, VARIANT_WEIGHT = 2, 0.3
 MISFIT_SPREAD, BRIGHTNESS_SPREAD = 1.0, 0.2  # in doublings
 JUST_OVER_THE_LIMIT = (0.1, 0.6)
+MISREAD_WEIGHT, MISREAD_MISFITS = 0.13, (-1.5, 1.5)
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ def _examples(evidence: list[Evidence], labels: np.ndarray, rgb_classes: int, se
             others = [evidence[other].rgb for other in rng.integers(len(evidence), size=SWAPS)]
             rows += [(replace(item, rgb=rgb), number, SWAP_WEIGHT) for rgb in (*others, None)]
             rows += [(_from_another_maker(item, rng), number, VARIANT_WEIGHT) for _ in range(VARIANTS)]
+            rows.append((_misread_as(item, evidence[rng.integers(len(evidence))], rng), number, MISREAD_WEIGHT))
     items, numbers, weights = zip(*rows, strict=True)
     features = np.array([FEATURES[settings.features](item, rgb_classes) for item in items])
     objects = np.array(numbers)
@@ -120,6 +122,13 @@ def _from_another_maker(item: Evidence, rng: np.random.Generator) -> Evidence:
     misfits = item.hsi.misfits + other - misfit
     brightness = rng.normal(item.hsi.brightness, BRIGHTNESS_SPREAD)
     return replace(item, hsi=replace(item.hsi, misfits=misfits, brightness=brightness))
+
+
+def _misread_as(item: Evidence, other: Evidence, rng: np.random.Generator) -> Evidence:
+    """PLS-DA may give a grade that it has not met the wrong name, but the fit is then poor, and RGB must settle it."""
+    assert item.hsi is not None and other.hsi is not None
+    misfits = np.full_like(item.hsi.misfits, rng.uniform(*MISREAD_MISFITS))
+    return replace(item, hsi=replace(item.hsi, counts=other.hsi.counts, misfits=misfits))
 
 
 def _fit(examples: Examples, c: float, gamma_factor: float, pca_components: int | None) -> Svm:

@@ -23,7 +23,7 @@ from hsirgb.site.settings import HsiSettings, Preprocessing
 FOLDS = 5
 MOST_FOR_CHOOSING = 50_000  # spectra; choosing takes thirty fits, and the last fit has them all
 BELT_MARGIN = 4.0  # on the squared distance within which 99% of the bare belt lies
-CONTRAST_FLOOR_SHARE = 0.1  # of the median spectrum's contrast
+CONTRAST_FLOOR_SHARE = 0.3  # of the median spectrum's contrast
 
 
 class PlsDa:
