@@ -10,6 +10,7 @@ from scipy.ndimage import median
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression
+from threadpoolctl import threadpool_limits
 
 from hsirgb.errors import InputError
 from hsirgb.hsi.bands import model_bands, resampling
@@ -75,6 +76,8 @@ class Training:
     estimator: PlsDa
 
 
+# On matrices this thin BLAS threads gain little, and beside a busy core they wait on each other for minutes.
+@threadpool_limits.wrap(1)
 def train_plsda(spectra: Spectra, settings: HsiSettings, origin: object) -> Training:
     bands_nm = model_bands(spectra.wavelengths_nm, settings.range_nm, settings.step_nm)
     values = spectra.values @ resampling(spectra.wavelengths_nm, bands_nm, origin).T
