@@ -14,6 +14,10 @@ def disc(diameter_mm: float) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 
 
+def grown(mask: np.ndarray, by_mm: float) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), disc(2 * by_mm)) > 0
+
+
 def off_belt(pixels: np.ndarray) -> np.ndarray:
     """Where something lies. A pixel without signal may as well be a dead column or the gap beside the belt."""
     return (pixels[..., LABEL] > BACKGROUND) & (pixels[..., LABEL] != NO_SIGNAL)

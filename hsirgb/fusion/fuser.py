@@ -1,7 +1,7 @@
 """The fusion stage: frames and HSI strips in, one decision for each object out."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,10 @@ from hsirgb.fusion.blobs import blobs, off_belt
 from hsirgb.fusion.evidence import Evidence, HsiEvidence, RgbEvidence
 from hsirgb.fusion.grasp import Grasp, narrowed
 from hsirgb.fusion.judge import Judge, Verdict
-from hsirgb.fusion.seams import REACH_MM, Piece, Seams, contact
+from hsirgb.fusion.pieces import REACH_MM, Piece, contact, cut_up
+from hsirgb.fusion.relief import Relief
+from hsirgb.fusion.seams import Seams
+from hsirgb.fusion.stacks import stacked_within
 from hsirgb.fusion.tracks import Track, Tracker
 from hsirgb.hsi.model import FIRST_MATERIAL, LABEL
 from hsirgb.hsi.queue import Strip
@@ -20,7 +23,6 @@ from hsirgb.rgb.detections import Detections
 from hsirgb.site.settings import Settings
 
 MIN_STEADINESS = 0.25
-MIN_OWN_SHARE = 0.5  # of an outline; with less, it is a part of another object or two of them taken for one
 REMEMBERED_MM = 3000.0  # a belt that rolls back this far brings no object a second time
 SWEEP_MM = 60.0  # the travel between searches for what the detector missed
 THINNEST_MISSED_MM = 22.0  # wider than the rims that outlines leave around their objects
@@ -56,20 +58,27 @@ class Fuser:
         self.tracker = Tracker(calibration, self.belt)
         # An object is decided as its leading edge leaves the view, or sooner if the robots need it sooner.
         self.decide_at_mm = min(calibration.view_mm[1], self.belt.decision_x_mm - settings.decision_margin_mm)
-        self.seams = Seams(
-            calibration, self.belt.row_pitch_mm, self.tracker.typical_z_mm, FIRST_MATERIAL + len(judge.hsi_classes)
-        )
+        self.relief = Relief(calibration, self.tracker.typical_z_mm, 2 * self.belt.max_object_height_mm)
+        self.seams = Seams(self.relief, self.belt.row_pitch_mm, FIRST_MATERIAL + len(judge.hsi_classes))
         self._decided: list[Piece] = []
+        self._closed: deque[Piece] = deque(maxlen=32)  # tracks still say which pieces belong together
         self._swept_at_mm = -np.inf
         self._first_line_mm: float | None = None
         self.recent: deque[tuple[Patch, Verdict]] = deque(maxlen=64)
 
     def step(
-        self, position_mm: float, detections: Detections | None, strip: Strip | None, last: bool = False
+        self,
+        position_mm: float,
+        detections: Detections | None,
+        strip: Strip | None,
+        image: np.ndarray | None,
+        last: bool,
     ) -> list[Decision]:
         """Take what the cameras saw at this belt position. After the `last` step nothing is left undecided."""
         if detections is not None:
             self.tracker.update(detections, position_mm)
+        if image is not None:
+            self.relief.add(position_mm, image)
         if strip:
             self.tracker.copy_hsi(strip)
         if self._first_line_mm is None:
@@ -78,7 +87,7 @@ class Fuser:
         due = sorted(
             (t for t in self.tracker.tracks if t.span_mm[1] >= line_mm), key=self.tracker.steadiness, reverse=True
         )
-        decisions = [decision for track in due if (decision := self._close(track))]
+        decisions = [decision for track in due for decision in self._close(track)]
         if strip and self.sweeps and (last or abs(position_mm - self._swept_at_mm) >= SWEEP_MM):
             decisions += self._sweep(position_mm, strip, line_mm)
         # A belt that runs backwards for long carries tracks away upstream, where no decision awaits them.
@@ -89,49 +98,53 @@ class Fuser:
         self.recent.extend((decision.outline, decision.verdict) for decision in decisions)
         return decisions
 
-    def guess(self, track: Track) -> Verdict | None:
+    def guess(self, track: Track) -> Verdict:
         """What it would be decided to be, on the views so far."""
-        piece = self._piece(track)
-        return self._judged(piece, piece.outline).verdict if piece else None
+        return self._judged(self._piece(track)).verdict
 
     def _lead_mm(self, decision: Decision) -> float:
         """How far before the line it could have been decided."""
         return 0.0 if decision.evidence.rgb else 2 * SWEEP_MM
 
-    def _close(self, track: Track) -> Decision | None:
+    def _close(self, track: Track) -> list[Decision]:
         if track not in self.tracker.tracks:  # it was joined to one that closed just before
-            return None
-        piece = self._piece(track)
-        self.tracker.tracks.remove(track)
-        if piece is None:
-            return None
-        neighbours = []
-        for other in self._credible_near(piece.outline):
-            if (part := self._piece(other, beside=piece)) and self.seams.one_object(piece, part):
-                self.tracker.tracks.remove(other)
-                piece = piece.joined_with(part)
-            else:
-                neighbours.append(self.tracker.outline(other))
-        if any(self.seams.one_object(piece, decided) for decided in self._decided):
-            self._decided.append(piece)
-            return None
-        own = piece.outline.without(self._taken())
-        clear = own.without(neighbours)
-        return self._decide(piece, clear if clear.area > own.area / 3 else own)
+            return []
+        if self.tracker.steadiness(track) < MIN_STEADINESS:
+            self.tracker.tracks.remove(track)
+            return []
+        near = {other: self._piece(other) for other in self._credible_near(track.views[-1].patch)}
+        free, tracked = cut_up(near, self._taken()), [*near.values(), *self._closed]
+        self._retire(track)
+        if track not in free or not (piece := self._completed(free.pop(track), free, tracked)):
+            return []
+        parts = stacked_within(piece, self.seams, tracked)
+        decisions = [self._decide(whole) for part in parts if (whole := self._completed(part, free, tracked))]
+        return [*decisions, self._decide(replace(piece, outline=piece.outline.without([p.outline for p in parts])))]
 
-    def _piece(self, track: Track, beside: Piece | None = None) -> Piece | None:
-        """None if the track is too unsteady, or mostly covered by objects with a better claim."""
-        rank = self.tracker.steadiness(track)
-        if rank < MIN_STEADINESS:
-            return None
-        outline = self.tracker.outline(track)
-        stronger = [self.tracker.outline(t) for t in self._credible_near(outline) if self.tracker.steadiness(t) > rank]
-        own = outline.without(self._taken() + stronger + ([beside.outline] if beside else []))
-        if own.area <= MIN_OWN_SHARE * outline.area:
-            return None
+    def _completed(self, piece: Piece, free: dict[Track, Piece], tracked: list[Piece]) -> Piece | None:
+        """Joined with the `free` pieces of the same object. None if that object has been decided already."""
+        while True:
+            odds = {other: self.seams.odds(piece, other, tracked) for other in [*free.values(), *self._decided]}
+            likeliest = max(odds, key=odds.__getitem__, default=None)
+            if likeliest is None or odds[likeliest] <= 0:
+                return piece
+            piece = piece.joined_with(likeliest, tracked)
+            if likeliest in self._decided:
+                self._decided[self._decided.index(likeliest)] = piece
+                return None
+            track = next(track for track in free if free[track] is likeliest)
+            del free[track]
+            self._retire(track)
+
+    def _retire(self, track: Track) -> None:
+        self._closed.append(self._piece(track))
+        self.tracker.tracks.remove(track)
+
+    def _piece(self, track: Track) -> Piece:
         central = min(track.best_views, key=lambda view: abs(view.seen_x_mm))
         rgb = RgbEvidence(track.class_scores(), central.class_scores)
-        return Piece(outline, self.tracker.height_mm(track), rgb, track.strip)
+        tracker = self.tracker
+        return Piece(tracker.outline(track), track.strip, tracker.height_mm(track), rgb, tracker.steadiness(track))
 
     def _taken(self) -> list[Patch]:
         return [piece.outline for piece in self._decided]
@@ -152,20 +165,22 @@ class Fuser:
         for blob in blobs(lying.without(known), THINNEST_MISSED_MM):
             if blob.window.u_mm[-1] < line_mm - 2 * SWEEP_MM:
                 continue
-            piece, touching = Piece(blob, None, None, strip), contact(blob, known)
+            piece, touching = Piece(blob, strip), contact(blob, known)
             # Beside a known object, a blob is far more often a corner that its outline left out.
-            others = self._decided + [part for t in self._credible_near(blob) if (part := self._piece(t))]
+            others = self._decided + [self._piece(track) for track in self._credible_near(blob)]
             large = blob.area * CELL_MM**2 >= SMALLEST_TOUCHING_MM2 and touching < MOST_CONTACT
-            if not touching or (large and not any(self.seams.one_object(piece, other) for other in others)):
-                decisions.append(self._decide(piece, blob))
+            if not touching or (large and not any(self.seams.odds(piece, other, []) > 0 for other in others)):
+                decisions.append(self._decide(piece))
         return decisions
 
-    def _decide(self, piece: Piece, clear: Patch) -> Decision:
+    def _decide(self, piece: Piece) -> Decision:
+        if (z_mm := self.relief.height_mm(piece.outline, piece.z_mm)) is not None:
+            piece = replace(piece, z_mm=z_mm)
         self._decided.append(piece)
-        return self._judged(piece, clear)
+        return self._judged(piece)
 
-    def _judged(self, piece: Piece, clear: Patch) -> Decision:
-        hsi = None
+    def _judged(self, piece: Piece) -> Decision:
+        hsi, clear = None, piece.outline
         if piece.strip:
             pixels = self.seams.pixels(clear.window, piece.strip, piece.z_mm)
             if hsi := HsiEvidence.of(pixels[clear.mask], self.seams.labels):

@@ -76,9 +76,7 @@ class Tracker:
         views = [view for index in range(len(detections)) if (view := self._view(detections, index, position_mm))]
         overlaps = np.zeros((len(views), len(self.tracks)))
         for row, column in np.ndindex(overlaps.shape):
-            new, last = views[row].patch, self.tracks[column].views[-1].patch
-            if shared := new.overlap(last):
-                overlaps[row, column] = shared / (new.area + last.area - shared)
+            overlaps[row, column] = views[row].patch.iou(self.tracks[column].views[-1].patch)
         overlaps[overlaps < MIN_OVERLAP] = 0
         pairs = zip(*self._assign(overlaps, maximize=True), strict=True)
         continued = {row: self.tracks[column] for row, column in pairs if overlaps[row, column]}

@@ -204,7 +204,7 @@ class Flow:
         if not self.links["fusion"].is_up():
             self._count(step, False)
             return
-        seen = (step.ticket.detections if step.ticket else None, strip, step.image if self.pictures else None)
+        seen = (step.ticket.detections if step.ticket else None, strip, step.image)
         step.fused = self.links["fusion"].submit("step", step.state.position_mm, *seen, self.pictures, step.last)
         self.fusing.append(step)
 

@@ -3,7 +3,6 @@
 Torch and numba are imported only by the stages that use them.
 """
 
-from collections import deque
 from dataclasses import replace
 from typing import Any
 
@@ -23,8 +22,6 @@ from hsirgb.pipeline.views import BeltView, Painter
 from hsirgb.rgb.detections import Detections
 from hsirgb.sources.events import Source
 from hsirgb.sources.live import LiveSource
-
-FRAMES_KEPT, FRAME_SPACING_MM = 16, 60.0
 
 
 class LineScorer:
@@ -95,7 +92,6 @@ class FusionStage:
         sweeps = cell.detector is None or (cell.hsi is not None and cell.hsi.measures_belt)
         self.fuser = Fuser(cell.calibration, cell.judge, cell.settings, sweeps)
         self.painter = Painter(self.fuser)
-        self._frames: deque[tuple[float, np.ndarray]] = deque(maxlen=FRAMES_KEPT)
         self._latest: tuple[float, np.ndarray | None, Strip | None] | None = None
 
     def use(self, judge: Judge) -> None:
@@ -111,9 +107,7 @@ class FusionStage:
         last: bool,
     ) -> list[Decision]:
         self._latest = (position_mm, image, strip)
-        if image is not None and not (self._frames and abs(position_mm - self._frames[-1][0]) < FRAME_SPACING_MM):
-            self._frames.append((position_mm, image))
-        decisions = self.fuser.step(position_mm, detections, strip, last)
+        decisions = self.fuser.step(position_mm, detections, strip, image, last)
         return [self._finished(decision, pictures) for decision in decisions]
 
     def view(self) -> BeltView | None:
@@ -121,7 +115,7 @@ class FusionStage:
 
     def _finished(self, decision: Decision, pictures: bool) -> Decision:
         if pictures:
-            photo, hsi_map = self.painter.photo(decision, self._frames), self.painter.hsi_map(decision)
+            photo, hsi_map = self.painter.photo(decision), self.painter.hsi_map(decision)
             named = decision.evidence.named(self.fuser.judge.rgb_classes, self.fuser.judge.hsi_classes)
             decision = replace(decision, dossier=Dossier(named, photo, hsi_map))
         return replace(decision, strip=None, offset_mm=offset_between_cameras(decision, self.fuser.seams))

@@ -1,6 +1,5 @@
 """Pictures of the belt for the console. All are seen from above, with the belt running to the right."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -12,8 +11,8 @@ from hsirgb.fusion.judge import Verdict
 from hsirgb.fusion.tracks import Track
 from hsirgb.hsi.model import BACKGROUND, FIRST_MATERIAL, LABEL
 from hsirgb.hsi.queue import Strip
-from hsirgb.registration.patches import CELL_MM, Patch, Window, rgb_to_belt
-from hsirgb.rgb.compositor import shift, stretch
+from hsirgb.registration.patches import CELL_MM, Patch, Window
+from hsirgb.rgb.compositor import rescale
 from hsirgb.rgb.images import data_url, size_of
 from hsirgb.rgb.pictures import label_colours
 
@@ -43,7 +42,7 @@ class Painter:
     def __init__(self, fuser: Fuser) -> None:
         self.fuser = fuser
         self.colours = label_colours(FIRST_MATERIAL, len(fuser.judge.hsi_classes))
-        self._guesses: WeakKeyDictionary[Track, Verdict | None] = WeakKeyDictionary()
+        self._guesses: WeakKeyDictionary[Track, Verdict] = WeakKeyDictionary()
 
     def view(self, position_mm: float, image: np.ndarray | None, strip: Strip | None) -> BeltView:
         """What both cameras saw at one step, with a first guess at each object that is still undecided."""
@@ -51,7 +50,7 @@ class Painter:
         start_mm, end_mm = np.array(fuser.calibration.view_mm) - position_mm
         window = Window.around(np.array([[start_mm, -half_width_mm], [end_mm, half_width_mm]]))
         tracks = [track for track in fuser.tracker.tracks if fuser.tracker.steadiness(track) >= MIN_STEADINESS]
-        for track in [track for track in tracks if not self._guesses.get(track)][:GUESSES_AT_ONCE]:
+        for track in [track for track in tracks if track not in self._guesses][:GUESSES_AT_ONCE]:
             self._guesses[track] = fuser.guess(track)
         patches = [(track.views[-1].patch, self._guesses.get(track), False) for track in tracks]
         patches += [(patch, verdict, True) for patch, verdict in fuser.recent if patch.window.shared_with(window)]
@@ -66,10 +65,10 @@ class Painter:
             [Outlined(_edge_mm(patch, position_mm), verdict, decided) for patch, verdict, decided in patches],
         )
 
-    def photo(self, decision: Decision, frames: Iterable[tuple[float, np.ndarray]]) -> bytes:
+    def photo(self, decision: Decision) -> bytes:
         """From the frame that had it nearest the middle, with everything else dimmed."""
         window, u_mm = _square_around(decision.outline), decision.grasp.u_mm
-        position_mm, image = min(frames, key=lambda frame: abs(frame[0] + u_mm), default=(np.inf, None))
+        position_mm, image = min(self.fuser.relief.shots, key=lambda shot: abs(shot[0] + u_mm), default=(np.inf, None))
         if image is None or abs(position_mm + u_mm) > self.fuser.calibration.view_mm[1]:
             return b""
         picture = self._flat(image, position_mm, decision.z_mm or 0.0, window, PHOTO_PX / window.width)
@@ -88,15 +87,8 @@ class Painter:
         return self.colours.take(np.maximum(labels, BACKGROUND) if cropped else labels, axis=0)
 
     def _flat(self, image: np.ndarray, position_mm: float, z_mm: float, window: Window, zoom: float) -> np.ndarray:
-        calibration = self.fuser.calibration
-        to_frame = _scaled(*np.divide(calibration.rgb_size, size_of(image)))
-        matrix = _scaled(zoom, zoom) @ window.from_belt @ rgb_to_belt(calibration, position_mm, z_mm) @ to_frame
+        matrix = rescale(zoom, zoom) @ window.from_belt @ self.fuser.relief.to_belt((position_mm, image), z_mm)
         return cv2.warpPerspective(image, matrix, (round(window.width * zoom), round(window.height * zoom)))
-
-
-def _scaled(by_x: float, by_y: float) -> np.ndarray:
-    """Between the pixel centres of two sizes of one picture."""
-    return shift(-0.5, -0.5) @ stretch(by_x, by_y) @ shift(0.5, 0.5)
 
 
 def _square_around(patch: Patch) -> Window:

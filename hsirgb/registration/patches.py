@@ -100,11 +100,30 @@ class Patch:
         shared = self.window.shared_with(other.window)
         return int(np.count_nonzero(self.mask[shared[0]] & other.mask[shared[1]])) if shared else 0
 
+    def iou(self, other: "Patch") -> float:
+        """Intersection over union."""
+        shared = self.overlap(other)
+        return shared / (self.area + other.area - shared) if shared else 0.0
+
     def mask_in(self, window: Window) -> np.ndarray:
         mask = np.zeros((window.height, window.width), bool)
         if shared := window.shared_with(self.window):
             mask[shared[0]] = self.mask[shared[1]]
         return mask
+
+    def distances_mm(self, window: Window) -> np.ndarray:
+        """From each cell of a window to the nearest one of the outline within it."""
+        return CELL_MM * cv2.distanceTransform((~self.mask_in(window)).view(np.uint8), cv2.DIST_L2, 3)
+
+    def gap_mm(self, other: "Patch") -> float:
+        window = self.window.with_room_for(other.window)
+        return float(other.distances_mm(window)[self.mask_in(window)].min(initial=np.inf))
+
+    def trimmed(self) -> "Patch":
+        """The same outline in the smallest window."""
+        left, top, width, height = cv2.boundingRect(self.mask.view(np.uint8))
+        window = Window(self.window.i + left, self.window.j + top, width, height)
+        return Patch(window, self.mask_in(window))
 
     def without(self, others: list["Patch"]) -> "Patch":
         mask = self.mask.copy()

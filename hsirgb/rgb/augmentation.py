@@ -11,9 +11,8 @@ from hsirgb.rgb.compositor import Canvas, Cutout, shift, stretch, turn
 from hsirgb.rgb.images import network_size, shrink, size_of
 
 MIN_VISIBLE_PX = 40
-MOST_HIDDEN = 0.35  # of an object, by one that is pasted on it
-MOST_ON_TOP = 0.6  # of a pasted object; lying wholly on another, it would look like a label
-RELABELLED_SHARE, HINGED_SHARE = 0.35, 0.08
+MOST_HIDDEN = 0.45  # of an object, by one that is pasted on it
+RELABELLED_SHARE, HINGED_SHARE, HEAPED_SHARE = 0.35, 0.08, 0.35
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,19 @@ def scatter(canvas: Canvas, cutout: Cutout, rng: np.random.Generator, size_range
     size = size_of(canvas.image)
     scales = size_range ** rng.uniform(-1, 1) * rng.uniform(0.85, 1.15, 2) * (rng.choice([-1, 1]), 1)
     pose = turn(rng.uniform(0, 360)) @ stretch(*scales) @ turn(rng.uniform(0, 180)) @ shift(*-cutout.centre)
+    heaped = canvas.layers and rng.random() < HEAPED_SHARE
     for _ in range(4):
-        placed = cutout.warped(shift(*rng.uniform(0, size)) @ pose, size)
+        place = rng.uniform(0, size)
+        if heaped:
+            host = canvas.layers[rng.integers(len(canvas.layers))]
+            place = host.centre + rng.uniform(-0.5, 0.5, 2) * size_of(host.cover)
+        placed = cutout.warped(shift(*place) @ pose, size)
         if placed is None:
             continue
         under = np.zeros(canvas.image.shape[:2], np.uint8)
         under[placed.window] = placed.cover
         shared = [(cv2.min(layer.cover, under[layer.window]).sum(), layer.cover.sum()) for layer in canvas.layers]
-        if all(hidden <= min(MOST_HIDDEN * whole, MOST_ON_TOP * placed.cover.sum()) for hidden, whole in shared):
+        if all(hidden <= MOST_HIDDEN * whole for hidden, whole in shared):
             canvas.paste(placed, light=1.35 ** rng.uniform(-1, 0.7))
             return
 

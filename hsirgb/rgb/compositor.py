@@ -17,6 +17,11 @@ def stretch(x: float, y: float) -> np.ndarray:
     return np.diag([x, y, 1.0])
 
 
+def rescale(x: float, y: float) -> np.ndarray:
+    """Between the pixel centres of two sizes of one picture."""
+    return shift(-0.5, -0.5) @ stretch(x, y) @ shift(0.5, 0.5)
+
+
 def turn(angle_deg: float) -> np.ndarray:
     cos, sin = np.cos(np.radians(angle_deg)), np.sin(np.radians(angle_deg))
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])

@@ -1,0 +1,32 @@
+"""Finding an object that lies on another, where the detector drew one outline round both.
+
+A label is of another material too, but it is flush with what surrounds it.
+"""
+
+import cv2
+import numpy as np
+
+from hsirgb.fusion.blobs import blobs
+from hsirgb.fusion.pieces import Piece
+from hsirgb.fusion.seams import Seams
+from hsirgb.hsi.model import FIRST_MATERIAL, LABEL
+from hsirgb.registration.patches import CELL_MM, Patch
+
+SMALLEST_MM2, THINNEST_MM = 1500.0, 12.0
+LEAST_STEP_MM = 8.0
+
+
+def stacked_within(piece: Piece, seams: Seams, tracked: list[Piece]) -> list[Piece]:
+    """The patches of other materials than its main one that meet the rest at a step in height."""
+    if not piece.strip:
+        return []
+    outline, fewest_cells = piece.outline, SMALLEST_MM2 / CELL_MM**2
+    labels = cv2.medianBlur(seams.pixels(outline.window, piece.strip, piece.z_mm)[..., LABEL].copy(), 5)
+    counts = np.bincount(labels[outline.mask])
+    counts[[counts.argmax()]] = counts[:FIRST_MATERIAL] = 0
+    return [
+        Piece(blob, piece.strip, piece.z_mm).seen_as([t for t in tracked if t.outline.iou(blob) > 0.5])
+        for label in np.flatnonzero(counts >= fewest_cells)
+        for blob in blobs(Patch(outline.window, outline.mask & (labels == label)), THINNEST_MM)
+        if blob.area >= fewest_cells and (seams.relief.step_mm(blob, outline, piece.z_mm) or 0) >= LEAST_STEP_MM
+    ]
