@@ -8,8 +8,9 @@ from sklearn.svm import SVC
 from hsirgb.commissioning.reviewed import decide_all, match, read_objects
 from hsirgb.errors import InputError
 from hsirgb.fusion import training
+from hsirgb.fusion.evidence import Evidence, HsiEvidence, RgbEvidence
 from hsirgb.fusion.svm import FusionModel
-from hsirgb.hsi.model import BELT_DISTANCE, HsiModel
+from hsirgb.hsi.model import BELT_DISTANCE, FIRST_MATERIAL, HsiModel
 from hsirgb.pipeline.cell import Cell
 from hsirgb.rgb.detections import MASK_PX, Detections
 from hsirgb.rgb.detector import Detector
@@ -98,6 +99,20 @@ def test_the_stored_svm_gives_scikit_learns_margins(classes):
     points = features @ svm.projection + svm.offset
     expected = SVC(C=3.5, gamma="scale", decision_function_shape="ovo").fit(points, labels).decision_function(points)
     assert svm.margins(features) == pytest.approx(expected if classes > 2 else -expected[:, None], abs=1e-2)
+
+
+def test_the_rgb_camera_overrules_the_hsi_only_where_the_spectra_fit_poorly(settings):
+    rng, names = np.random.default_rng(0), ["A", "B", "C"]
+
+    def seen(rgb, hsi, misfit):
+        scores, counts = np.eye(3)[rgb], 1 + 500 * np.eye(FIRST_MATERIAL + 3)[FIRST_MATERIAL + hsi]
+        fit = HsiEvidence(counts, np.full(len(counts), misfit), rng.normal(-1.5, 0.3))
+        return Evidence(rng.uniform(8000, 12000), RgbEvidence(scores, scores), fit)
+
+    reviewed = [seen(n % 3, n % 3, rng.uniform(-4, -2)) for n in range(240)]
+    model, _ = training.train_svm(reviewed, names * 80, names, names, settings.fusion, "")
+    assert model.probabilities(seen(0, 1, -3.0)).argmax() == 1
+    assert model.probabilities(seen(0, 1, 0.7)).argmax() == 0
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

@@ -7,4 +7,4 @@ pca_components: null
 c: [1, 3.5, 10]           # cross-validation picks one
 gamma_factor: [0.3, 1]    # and one of these multiples of scikit-learn's `scale`
 test_share: null          # null scores by cross-validation, then trains on every object
-augment: true             # also train on copies with a wrong RGB class, or another spectral fit
+augment: true             # also train on copies that one camera got wrong, or with another spectral fit

@@ -61,7 +61,7 @@ class Fuser:
         self.relief = Relief(calibration, self.tracker.typical_z_mm, 2 * self.belt.max_object_height_mm)
         self.seams = Seams(self.relief, self.belt.row_pitch_mm, FIRST_MATERIAL + len(judge.hsi_classes))
         self._decided: list[Piece] = []
-        self._closed: deque[Piece] = deque(maxlen=32)  # tracks still say which pieces belong together
+        self._closed: deque[Piece] = deque(maxlen=32)  # closed tracks still say which pieces belong together
         self._swept_at_mm = -np.inf
         self._first_line_mm: float | None = None
         self.recent: deque[tuple[Patch, Verdict]] = deque(maxlen=64)
@@ -98,15 +98,17 @@ class Fuser:
         self.recent.extend((decision.outline, decision.verdict) for decision in decisions)
         return decisions
 
-    def guess(self, track: Track) -> Verdict:
+    def guess(self, track: Track) -> Verdict | None:
         """What it would be decided to be, on the views so far."""
-        return self._judged(self._piece(track)).verdict
+        piece = self._piece(track)
+        return self._judged(piece).verdict if piece.outline.area else None
 
     def _lead_mm(self, decision: Decision) -> float:
         """How far before the line it could have been decided."""
         return 0.0 if decision.evidence.rgb else 2 * SWEEP_MM
 
     def _close(self, track: Track) -> list[Decision]:
+        """Decide on the object under a track's own piece, and on whatever else turns out to lie within its outline."""
         if track not in self.tracker.tracks:  # it was joined to one that closed just before
             return []
         if self.tracker.steadiness(track) < MIN_STEADINESS:
@@ -118,6 +120,7 @@ class Fuser:
         if track not in free or not (piece := self._completed(free.pop(track), free, tracked)):
             return []
         parts = stacked_within(piece, self.seams, tracked)
+        # The parts go first, or they would be weighed against the piece that they were just parted from.
         decisions = [self._decide(whole) for part in parts if (whole := self._completed(part, free, tracked))]
         return [*decisions, self._decide(replace(piece, outline=piece.outline.without([p.outline for p in parts])))]
 

@@ -17,7 +17,7 @@ MOST_CELLS = 600
 MIN_LIKENESS = 0.55
 RIM_MM = (4.0, 36.0)  # from a seam: nearer, the upper edge hides the lower; further, an object's own slope would count
 
-Shot = tuple[float, np.ndarray]  # a frame of any size, after the belt position that it was taken at
+Shot = tuple[float, np.ndarray]  # a belt position, and the frame taken there, at any size
 
 
 class Relief:
@@ -40,10 +40,12 @@ class Relief:
     def step_mm(self, part: Patch, other: Patch, guess_mm: float | None) -> float | None:
         """The difference in height where two patches meet, or come nearest. The first may lie within the other."""
         window, rest = part.window.with_room_for(other.window), other.without([part])
+        if not rest.area:
+            return None
         heights_mm = []
         for side, facing in ((part, rest), (rest, part)):
             mask, apart_mm = side.mask_in(window), facing.distances_mm(window)
-            depth_mm = apart_mm - apart_mm[mask].min(initial=np.inf)
+            depth_mm = apart_mm - apart_mm[mask].min()
             rim = Patch(window, mask & (apart_mm > RIM_MM[0]) & (depth_mm < RIM_MM[1]))
             if (z_mm := self.height_mm(rim, guess_mm)) is None:
                 return None
@@ -78,9 +80,12 @@ class Relief:
         (start_mm, end_mm), (tail_mm, lead_mm) = self.calibration.view_mm, window.u_mm[[0, -1]].tolist()
         showing = [shot for shot in self.shots if start_mm - tail_mm < shot[0] < end_mm - lead_mm]
         pairs = [(a, b) for a, b in product(showing, repeat=2) if SHORTEST_BASE_MM <= b[0] - a[0] <= LONGEST_BASE_MM]
-        return min(
-            pairs, key=lambda p: abs(p[0][0] + p[1][0] + tail_mm + lead_mm) + 4 * (p[0][0] - p[1][0]), default=None
-        )
+
+        def merit(pair: tuple[Shot, Shot]) -> float:
+            (first_mm, _), (second_mm, _) = pair
+            return 4 * (second_mm - first_mm) - abs(first_mm + tail_mm + second_mm + lead_mm)
+
+        return max(pairs, key=merit, default=None)
 
 
 def _texture(image: np.ndarray) -> np.ndarray:

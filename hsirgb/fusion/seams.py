@@ -35,7 +35,7 @@ class Seams:
         The dearer signs can only tell against it, so they are not measured once the odds are below even.
         """
         small, large = sorted((first, second), key=lambda piece: piece.outline.area)
-        if not small.reach.shared_with(large.outline.window):
+        if not (small.outline.area and small.reach.shared_with(large.outline.window)):
             return -np.inf
         odds = _outline_odds(small, large, tracked)
         if odds > 0 and small.outline.gap_mm(large.outline) > REACH_MM:

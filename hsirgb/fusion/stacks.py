@@ -9,7 +9,7 @@ import numpy as np
 from hsirgb.fusion.blobs import blobs
 from hsirgb.fusion.pieces import Piece
 from hsirgb.fusion.seams import Seams
-from hsirgb.hsi.model import FIRST_MATERIAL, LABEL
+from hsirgb.hsi.model import BACKGROUND, FIRST_MATERIAL, LABEL
 from hsirgb.registration.patches import CELL_MM, Patch
 
 SMALLEST_MM2, THINNEST_MM = 1500.0, 12.0
@@ -23,7 +23,9 @@ def stacked_within(piece: Piece, seams: Seams, tracked: list[Piece]) -> list[Pie
     outline, fewest_cells = piece.outline, SMALLEST_MM2 / CELL_MM**2
     labels = cv2.medianBlur(seams.pixels(outline.window, piece.strip, piece.z_mm)[..., LABEL].copy(), 5)
     counts = np.bincount(labels[outline.mask])
-    counts[[counts.argmax()]] = counts[:FIRST_MATERIAL] = 0
+    counts[: BACKGROUND + 1] = 0
+    counts[counts.argmax()] = 0
+    counts[:FIRST_MATERIAL] = 0  # something too dark to name can be the main one, but not a patch on it
     return [
         Piece(blob, piece.strip, piece.z_mm).seen_as([t for t in tracked if t.outline.iou(blob) > 0.5])
         for label in np.flatnonzero(counts >= fewest_cells)

@@ -42,7 +42,7 @@ class Painter:
     def __init__(self, fuser: Fuser) -> None:
         self.fuser = fuser
         self.colours = label_colours(FIRST_MATERIAL, len(fuser.judge.hsi_classes))
-        self._guesses: WeakKeyDictionary[Track, Verdict] = WeakKeyDictionary()
+        self._guesses: WeakKeyDictionary[Track, Verdict | None] = WeakKeyDictionary()
 
     def view(self, position_mm: float, image: np.ndarray | None, strip: Strip | None) -> BeltView:
         """What both cameras saw at one step, with a first guess at each object that is still undecided."""
@@ -50,7 +50,7 @@ class Painter:
         start_mm, end_mm = np.array(fuser.calibration.view_mm) - position_mm
         window = Window.around(np.array([[start_mm, -half_width_mm], [end_mm, half_width_mm]]))
         tracks = [track for track in fuser.tracker.tracks if fuser.tracker.steadiness(track) >= MIN_STEADINESS]
-        for track in [track for track in tracks if track not in self._guesses][:GUESSES_AT_ONCE]:
+        for track in [track for track in tracks if not self._guesses.get(track)][:GUESSES_AT_ONCE]:
             self._guesses[track] = fuser.guess(track)
         patches = [(track.views[-1].patch, self._guesses.get(track), False) for track in tracks]
         patches += [(patch, verdict, True) for patch, verdict in fuser.recent if patch.window.shared_with(window)]
