@@ -1,5 +1,5 @@
 sensors: both             # or rgb, or hsi
-min_confidence: 0.35      # less certain objects are UNKNOWN
+min_confidence: 0.5       # less certain objects are UNKNOWN
 
 # The rest is read by `train fusion`, and stays with the model.
 features: pooled          # Table 7 pooled over an object's views, with spectral fit; or table7, as in the paper

@@ -119,10 +119,13 @@ class Fuser:
         self._retire(track)
         if track not in free or not (piece := self._completed(free.pop(track), free, tracked)):
             return []
-        parts = stacked_within(piece, self.seams, tracked)
+        if not (parts := stacked_within(piece, self.seams, tracked)):
+            return [self._decide(piece)]
+        # Without them, it may prove to be a part of its neighbour.
+        rest = self._completed(replace(piece, outline=piece.outline.without([p.outline for p in parts])), free, tracked)
         # The parts go first, or they would be weighed against the piece that they were just parted from.
         decisions = [self._decide(whole) for part in parts if (whole := self._completed(part, free, tracked))]
-        return [*decisions, self._decide(replace(piece, outline=piece.outline.without([p.outline for p in parts])))]
+        return [*decisions, self._decide(rest)] if rest else decisions
 
     def _completed(self, piece: Piece, free: dict[Track, Piece], tracked: list[Piece]) -> Piece | None:
         """Joined with the `free` pieces of the same object. None if that object has been decided already."""

@@ -17,7 +17,7 @@ from hsirgb.registration.patches import CELL_MM, Window, hsi_under
 
 CELLS_IN_DM2 = (100 / CELL_MM) ** 2
 # What stands in for a sign that cannot be measured.
-USUAL_STEP_MM, USUAL_SPECTRAL_ODDS = 5.0, -3.0
+USUAL_STEP_MM, USUAL_SPECTRAL_ODDS = 4.0, -4.0
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,20 @@ class Seams:
     def odds(self, first: Piece, second: Piece, tracked: list[Piece]) -> float:
         """The log odds of two pieces being one object, given the `tracked` outlines around them.
 
-        The dearer signs can only tell against it, so they are not measured once the odds are below even.
+        The dearer signs can only tell against it, so odds below even are not worked out any further.
         """
         small, large = sorted((first, second), key=lambda piece: piece.outline.area)
         if not (small.outline.area and small.reach.shared_with(large.outline.window)):
             return -np.inf
         odds = _outline_odds(small, large, tracked)
-        if odds > 0 and small.outline.gap_mm(large.outline) > REACH_MM:
+        if odds <= 0 or small.outline.gap_mm(large.outline) > REACH_MM:
             return -np.inf
-        if odds > 0:
-            odds += self._spectral_odds(small, large)
+        odds += self._spectral_odds(small, large)
         if odds > 0:
             step_mm = self.relief.step_mm(small.outline, large.outline, large.z_mm)
-            odds -= 0.45 * (USUAL_STEP_MM if step_mm is None else step_mm)
+            step_mm = USUAL_STEP_MM if step_mm is None else step_mm
+            # Two objects are seldom quite flush. A small step says less, since few objects are flat.
+            odds -= 2 * (1 - np.exp(-step_mm / 1.5)) + 0.2 * step_mm
         return odds
 
     def _spectral_odds(self, small: Piece, large: Piece) -> float:
@@ -58,16 +59,16 @@ class Seams:
         shared = np.sqrt(one.shares * other.shares)
         material = FIRST_MATERIAL + shared[FIRST_MATERIAL:].argmax()
         misfit_step = STEPS_PER_OCTAVE * abs(one.misfits[material] - other.misfits[material])
-        return float(-6 * (1 - shared.sum()) - 0.9 * np.log1p(misfit_step / 2))
+        return float(-8 * (1 - shared.sum()) - np.log1p(misfit_step / 2))
 
 
 def _outline_odds(small: Piece, large: Piece, tracked: list[Piece]) -> float:
     outlines = small.outline, large.outline
     together = sum(whole.steadiness * min(whole.outline.overlap(o) / o.area for o in outlines) for whole in tracked)
     return float(
-        5.1
-        + 1.3 * np.log(0.05 + together)
-        + 6 * contact(small.outline, [large.outline])
+        9
+        + 1.4 * np.log(0.05 + together)
+        + 5 * contact(small.outline, [large.outline])
         - 1.3 * sum(np.log(outline.area / CELLS_IN_DM2) for outline in outlines)
-        + 0.8 * np.log(small.doubt)
+        + np.log(small.doubt)
     )
