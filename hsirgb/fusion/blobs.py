@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from hsirgb.hsi.model import BACKGROUND, LABEL, NO_SIGNAL
-from hsirgb.registration.patches import CELL_MM, Patch, Window
+from hsirgb.registration.patches import CELL_MM, Patch
 
 MIN_AREA_MM2 = 600.0
 
@@ -26,12 +26,6 @@ def off_belt(pixels: np.ndarray) -> np.ndarray:
 def blobs(patch: Patch, thinnest_mm: float) -> list[Patch]:
     """The connected parts of a patch, once everything thinner than `thinnest_mm` is gone."""
     solid = cv2.morphologyEx(patch.mask.view(np.uint8), cv2.MORPH_OPEN, disc(thinnest_mm))
-    _, numbers, stats, _ = cv2.connectedComponentsWithStats(solid)
-    return [
-        Patch(
-            Window(patch.window.i + left, patch.window.j + top, width, height),
-            numbers[top : top + height, left : left + width] == number,
-        )
-        for number, (left, top, width, height, area) in enumerate(stats.tolist())
-        if number and area * CELL_MM**2 >= MIN_AREA_MM2
-    ]
+    count, numbers = cv2.connectedComponents(solid)  # with their statistics, it takes several times as long
+    parts = (Patch(patch.window, numbers == number).trimmed() for number in range(1, count))
+    return [part for part in parts if part.area * CELL_MM**2 >= MIN_AREA_MM2]

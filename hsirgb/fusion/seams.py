@@ -64,7 +64,8 @@ class Seams:
 
 def _outline_odds(small: Piece, large: Piece, tracked: list[Piece]) -> float:
     outlines = small.outline, large.outline
-    together = sum(whole.steadiness * min(whole.outline.overlap(o) / o.area for o in outlines) for whole in tracked)
+    over = (whole for whole in tracked if whole.outline.window.shared_with(small.outline.window))
+    together = sum(whole.steadiness * min(whole.outline.overlap(o) / o.area for o in outlines) for whole in over)
     return float(
         9
         + 1.4 * np.log(0.05 + together)

@@ -141,6 +141,8 @@ def rgb_to_belt(calibration: Calibration, position_mm: float, z_mm: float = 0.0)
 def hsi_under(window: Window, strip: Strip, calibration: Calibration, pitch_mm: float, z_mm: float = 0.0) -> np.ndarray:
     """The strip's pixels at each cell of the window, for things at that height. Beyond the strip they are 0."""
     columns = calibration.columns_at(window.y_mm, z_mm)
-    rows = (calibration.scan_line(columns)[0][:, None] - window.u_mm) / pitch_mm - strip.first_row
+    # Positions outgrow float32, so the large parts cancel first.
+    first_rows = (calibration.scan_line(columns)[0] - window.i * CELL_MM) / pitch_mm - strip.first_row
+    rows = first_rows.astype(np.float32)[:, None] - np.arange(window.width, dtype=np.float32) * (CELL_MM / pitch_mm)
     columns = np.repeat(columns.astype(np.float32)[:, None], window.width, axis=1)
-    return cv2.remap(strip.pixels, columns, rows.astype(np.float32), cv2.INTER_NEAREST)
+    return cv2.remap(strip.pixels, columns, rows, cv2.INTER_NEAREST)
