@@ -69,6 +69,13 @@ def test_what_the_detector_misses_is_still_counted(site, capture):
     assert len(decisions) <= len(materials)
 
 
+def test_under_a_dim_lamp_the_belt_is_not_taken_for_an_object(site, samples):
+    dim, dark = Capture(samples.folder), samples.references(4095).dark
+    dim.lines = lambda stamps: (dark + 0.7 * (samples.lines(stamps) - dark)).astype(np.uint16)
+    materials, matched, decisions = run(site, dim)
+    assert len(materials) == len(matched) == len(decisions)
+
+
 @pytest.mark.parametrize(("camera", "unneeded"), [("rgb", "hsi"), ("hsi", "detector")])
 def test_one_camera_needs_only_its_own_model(site, capture, camera, unneeded):
     site.path(unneeded).unlink()

@@ -27,6 +27,7 @@ REMEMBERED_MM = 3000.0  # a belt that rolls back this far brings no object a sec
 SWEEP_MM = 60.0  # the travel between searches for what the detector missed
 THINNEST_MISSED_MM = 22.0  # wider than the rims that outlines leave around their objects
 SMALLEST_TOUCHING_MM2, MOST_CONTACT = 3000.0, 0.3
+MOST_OF_VIEW = 0.4  # a larger blob is the belt itself, misread under a fading lamp
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,7 @@ class Fuser:
         known = self._taken() + [track.views[-1].patch for track in self._credible_near(lying)]
         decisions = []
         for blob in blobs(lying.without(known), THINNEST_MISSED_MM):
-            if blob.window.u_mm[-1] < line_mm - 2 * SWEEP_MM:
+            if blob.window.u_mm[-1] < line_mm - 2 * SWEEP_MM or blob.area > MOST_OF_VIEW * lying.mask.size:
                 continue
             piece, touching = Piece(blob, strip), contact(blob, known)
             # Beside a known object, a blob is far more often a corner that its outline left out.

@@ -54,7 +54,7 @@ class Piece:
 def cut_up(tracked: dict[Track, Piece], taken: list[Patch]) -> dict[Track, Piece]:
     """What is left of each outline, if anything, once the smaller ones and what is `taken` are cut out of it.
 
-    So an object that lies on a larger one has a piece of its own, and so has a label.
+    So an object that lies on a larger one has a piece of its own, as does a label that the detector outlined.
     """
     distinct: dict[Track, Piece] = {}
     for track, piece in sorted(tracked.items(), key=lambda item: item[1].steadiness, reverse=True):
