@@ -23,9 +23,13 @@ def off_belt(pixels: np.ndarray) -> np.ndarray:
     return (pixels[..., LABEL] > BACKGROUND) & (pixels[..., LABEL] != NO_SIGNAL)
 
 
+def without_slivers(patch: Patch, thinnest_mm: float) -> Patch:
+    return Patch(patch.window, cv2.morphologyEx(patch.mask.view(np.uint8), cv2.MORPH_OPEN, disc(thinnest_mm)) > 0)
+
+
 def blobs(patch: Patch, thinnest_mm: float) -> list[Patch]:
     """The connected parts of a patch, once everything thinner than `thinnest_mm` is gone."""
-    solid = cv2.morphologyEx(patch.mask.view(np.uint8), cv2.MORPH_OPEN, disc(thinnest_mm))
+    solid = without_slivers(patch, thinnest_mm).mask.view(np.uint8)
     count, numbers = cv2.connectedComponents(solid)  # with their statistics, it takes several times as long
     parts = (Patch(patch.window, numbers == number).trimmed() for number in range(1, count))
     return [part for part in parts if part.area * CELL_MM**2 >= MIN_AREA_MM2]

@@ -104,6 +104,11 @@ class Fuser:
         piece = self._piece(track)
         return self._judged(piece).verdict if piece.outline.area else None
 
+    def in_view(self, position_mm: float) -> Window:
+        """The stretch of belt under the RGB camera."""
+        (start_mm, end_mm), half_width_mm = np.array(self.calibration.view_mm) - position_mm, self.belt.width_mm / 2
+        return Window.around(np.array([[start_mm, -half_width_mm], [end_mm, half_width_mm]]))
+
     def _lead_mm(self, decision: Decision) -> float:
         """How far before the line it could have been decided."""
         return 0.0 if decision.evidence.rgb else 2 * SWEEP_MM
@@ -163,9 +168,7 @@ class Fuser:
 
     def _sweep(self, position_mm: float, strip: Strip, line_mm: float) -> list[Decision]:
         """Decide on what the HSI shows and no outline explains, before it leaves the strip."""
-        self._swept_at_mm, half_width_mm = position_mm, self.belt.width_mm / 2
-        start_mm, end_mm = np.array(self.calibration.view_mm) - position_mm
-        window = Window.around(np.array([[start_mm, -half_width_mm], [end_mm, half_width_mm]]))
+        self._swept_at_mm, window = position_mm, self.in_view(position_mm)
         lying = Patch(window, off_belt(self.seams.pixels(window, strip, None)))
         known = self._taken() + [track.views[-1].patch for track in self._credible_near(lying)]
         decisions = []

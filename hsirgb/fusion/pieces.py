@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import cv2
 import numpy as np
 
-from hsirgb.fusion.blobs import disc, grown
+from hsirgb.fusion.blobs import grown, without_slivers
 from hsirgb.fusion.evidence import RgbEvidence
 from hsirgb.fusion.tracks import Track
 from hsirgb.hsi.queue import Strip
@@ -64,8 +63,7 @@ def cut_up(tracked: dict[Track, Piece], taken: list[Patch]) -> dict[Track, Piece
     for track, piece in sorted(distinct.items(), key=lambda item: item[1].outline.area):
         own = piece.outline.without(taken)
         if own.area < piece.outline.area:
-            solid = cv2.morphologyEx(own.mask.view(np.uint8), cv2.MORPH_OPEN, disc(THINNEST_MM))
-            own = Patch(own.window, solid > 0)
+            own = without_slivers(own, THINNEST_MM)
         if own.area > MIN_OWN_SHARE * piece.outline.area:
             pieces[track] = replace(piece, outline=own)
             taken.append(own)

@@ -46,9 +46,7 @@ class Painter:
 
     def view(self, position_mm: float, image: np.ndarray | None, strip: Strip | None) -> BeltView:
         """What both cameras saw at one step, with a first guess at each object that is still undecided."""
-        fuser, half_width_mm = self.fuser, self.fuser.belt.width_mm / 2
-        start_mm, end_mm = np.array(fuser.calibration.view_mm) - position_mm
-        window = Window.around(np.array([[start_mm, -half_width_mm], [end_mm, half_width_mm]]))
+        fuser, window = self.fuser, self.fuser.in_view(position_mm)
         tracks = [track for track in fuser.tracker.tracks if fuser.tracker.steadiness(track) >= MIN_STEADINESS]
         for track in [track for track in tracks if not self._guesses.get(track)][:GUESSES_AT_ONCE]:
             self._guesses[track] = fuser.guess(track)
