@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from hsirgb.commissioning.reviewed import decide_all, match, read_objects
 from hsirgb.errors import InputError
 from hsirgb.fusion import training
-from hsirgb.fusion.evidence import Evidence, HsiEvidence, RgbEvidence
+from hsirgb.fusion.evidence import Evidence, HsiEvidence, RgbEvidence, Terms
 from hsirgb.fusion.svm import FusionModel
 from hsirgb.hsi.model import BELT_DISTANCE, FIRST_MATERIAL, HsiModel
 from hsirgb.pipeline.cell import Cell
@@ -98,11 +98,12 @@ def test_a_model_that_never_saw_the_belt_does_not_take_it_for_an_object(site, ca
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-def test_the_stored_svm_gives_scikit_learns_margins(classes):
+def test_the_stored_svm_gives_scikit_learns_margins(settings, classes):
     rng = np.random.default_rng(0)
     labels = np.arange(120) % classes
     features, everything = rng.normal(labels[:, None], 1, (120, 6)), np.ones(120, bool)
-    svm = training._fit(training.Examples(features, labels, np.arange(120), np.ones(120), everything), 3.5, 1, 4)
+    examples = training.Examples(features, labels, np.arange(120), np.ones(120), everything)
+    svm = training._fit(examples, 3.5, 1, settings.fusion.model_copy(update={"pca_components": 4}))
     points = features @ svm.projection + svm.offset
     expected = SVC(C=3.5, gamma="scale", decision_function_shape="ovo").fit(points, labels).decision_function(points)
     assert svm.margins(features) == pytest.approx(expected if classes > 2 else -expected[:, None], abs=1e-2)
@@ -117,7 +118,7 @@ def test_the_rgb_camera_overrules_the_hsi_only_where_the_spectra_fit_poorly(sett
         return Evidence(rng.uniform(8000, 12000), RgbEvidence(scores, scores), fit)
 
     reviewed = [seen(n % 3, n % 3, rng.uniform(-4, -2)) for n in range(240)]
-    model, _ = training.train_svm(reviewed, names * 80, names, names, settings.fusion, "")
+    model, _ = training.train_svm(reviewed, names * 80, Terms(names, names, []), None, settings.fusion, "")
     assert model.probabilities(seen(0, 1, -3.0)).argmax() == 1
     assert model.probabilities(seen(0, 1, 0.7)).argmax() == 0
 

@@ -10,7 +10,7 @@ from hsirgb.belt.lines import LinePositions
 from hsirgb.commissioning.calibrate import odometer_of
 from hsirgb.fusion.blobs import MIN_AREA_MM2, blobs, disc, off_belt
 from hsirgb.fusion.evidence import Evidence, HsiEvidence
-from hsirgb.hsi.model import FIRST_MATERIAL, LABEL, MISSING
+from hsirgb.hsi.model import LABEL, MISSING
 from hsirgb.hsi.queue import LineQueue
 from hsirgb.pipeline.cell import Cell
 from hsirgb.pipeline.stages import LineScorer
@@ -70,7 +70,7 @@ def shots_of(cell: Cell, capture: Capture) -> Iterator[Shot]:
         pixels, found = hsi_under(window, strip, calibration, belt.row_pitch_mm), []
         for patch in blobs(Patch(window, off_belt(pixels)), THINNEST_MM):
             under = hsi_under(patch.window, strip, calibration, belt.row_pitch_mm)[patch.mask]
-            hsi = HsiEvidence.of(under, FIRST_MATERIAL + len(cell.judge.hsi_classes))
+            hsi = HsiEvidence.of(under, cell.judge)
             found.append(
                 Blob(patch, cell.judge.verdict(Evidence(0.0, None, hsi)).material, is_single(patch.mask, CELL_MM))
             )

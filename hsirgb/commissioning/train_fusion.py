@@ -53,9 +53,8 @@ def train_fusion(site: Site, capture: Capture | None, objects_path: Path | None,
     names = class_names([example.material for example in examples])
 
     origin, evidence = objects_path or site.gallery, [example.evidence for example in examples]
-    model, held_out = train_svm(
-        evidence, names.tolist(), judge.rgb_classes, judge.hsi_classes, site.settings.fusion, origin
-    )
+    library = cell.hsi.library if cell.hsi else None
+    model, held_out = train_svm(evidence, names.tolist(), judge, library, site.settings.fusion, origin)
     figures |= {"labelled": len(labelled), "labels_left_out": len(stored) - len(labelled)} if stored else {}
     figures |= {"too_few_of": sorted(scarce)} if scarce else {}
     figures |= model.card.scores
@@ -63,7 +62,7 @@ def train_fusion(site: Site, capture: Capture | None, objects_path: Path | None,
         figures |= _compare(current, model, examples, names, held_out, is_relisted=capture is not None)
     figures["replaced"] = force or "kept_because" not in figures
     if figures["replaced"]:
-        named = [(e.material, e.evidence.named(judge.rgb_classes, judge.hsi_classes)) for e in listed]
+        named = [(e.material, e.evidence.named(judge)) for e in listed]
         card = model.card.model_copy(update={"vendor_labels": cell.hsi is None})
         replace(model, card=card, listed=named).save(site.path("fusion"))
     return figures
@@ -79,9 +78,7 @@ def _current(site: Site) -> FusionModel | None:
 
 def _usable(stored: list[tuple[str, dict[str, Any], float]], judge: Judge) -> list[Example]:
     """Those that the HSI saw, under models with the same classes as today's."""
-    parsed = (
-        (label, Evidence.from_named(named, judge.rgb_classes, judge.hsi_classes), at) for label, named, at in stored
-    )
+    parsed = ((label, Evidence.from_named(named, judge), at) for label, named, at in stored)
     return [Example(label, evidence, at) for label, evidence, at in parsed if evidence and evidence.hsi]
 
 

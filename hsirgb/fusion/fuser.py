@@ -15,7 +15,7 @@ from hsirgb.fusion.relief import Relief
 from hsirgb.fusion.seams import Seams
 from hsirgb.fusion.stacks import stacked_within
 from hsirgb.fusion.tracks import Track, Tracker
-from hsirgb.hsi.model import FIRST_MATERIAL, LABEL
+from hsirgb.hsi.model import LABEL
 from hsirgb.hsi.queue import Strip
 from hsirgb.registration.calibration import Calibration
 from hsirgb.registration.patches import CELL_MM, Patch, Window
@@ -60,7 +60,7 @@ class Fuser:
         # An object is decided as its leading edge leaves the view, or sooner if the robots need it sooner.
         self.decide_at_mm = min(calibration.view_mm[1], self.belt.decision_x_mm - settings.decision_margin_mm)
         self.relief = Relief(calibration, self.tracker.typical_z_mm, 2 * self.belt.max_object_height_mm)
-        self.seams = Seams(self.relief, self.belt.row_pitch_mm, FIRST_MATERIAL + len(judge.hsi_classes))
+        self.seams = Seams(self.relief, self.belt.row_pitch_mm, judge)
         self._decided: list[Piece] = []
         self._closed: deque[Piece] = deque(maxlen=32)  # closed tracks still say which pieces belong together
         self._swept_at_mm = -np.inf
@@ -193,7 +193,7 @@ class Fuser:
         hsi, clear = None, piece.outline
         if piece.strip:
             pixels = self.seams.pixels(clear.window, piece.strip, piece.z_mm)
-            if hsi := HsiEvidence.of(pixels[clear.mask], self.seams.labels):
+            if hsi := HsiEvidence.of(pixels[clear.mask], self.judge):
                 clear = narrowed(clear, pixels[..., LABEL] == hsi.leader)
         evidence = Evidence(piece.outline.area * CELL_MM**2, piece.rgb, hsi)
         grasp = Grasp.on(piece.outline, clear)

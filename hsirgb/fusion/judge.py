@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from hsirgb.fusion.evidence import Evidence
+from hsirgb.fusion.evidence import Evidence, Terms
 from hsirgb.fusion.svm import FusionModel
-from hsirgb.hsi.model import FIRST_MATERIAL
 from hsirgb.site.settings import UNKNOWN
 
 MAJORITY = 0.5  # the paper's rule for the HSI alone
@@ -21,9 +20,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Judge:
-    rgb_classes: list[str]
-    hsi_classes: list[str]
+class Judge(Terms):
     darkest_reflectance: float
     model: FusionModel | None
     min_confidence: float
@@ -47,12 +44,11 @@ class Judge:
             confidence = hsi.shares[hsi.leader]
             # Something black has no peaks, and would pass for foil.
             bright = 2**hsi.brightness >= DARKNESS_MARGIN * self.darkest_reflectance
-            named = bright and confidence > MAJORITY and hsi.misfits[hsi.leader] <= 0
-            material = hsi_material = self.hsi_classes[hsi.leader - FIRST_MATERIAL] if named else UNKNOWN
-        if hsi and self.model:
-            chances = self.model.probabilities(evidence)
-            material = self.model.card.classes[chances.argmax()]
-            confidence = chances.max()
+            plain = bright and confidence > MAJORITY
+            material = hsi_material = self.labels[hsi.leader] if plain and hsi.misfit <= 0 else UNKNOWN
+            if self.model and not (plain and hsi.misfit > 0 and self.model.cannot_name(evidence)):
+                chances = self.model.probabilities(evidence)
+                material, confidence = self.model.card.classes[chances.argmax()], chances.max()
         sensors = "both" if rgb and hsi else "rgb" if rgb else "hsi"
         material = material if confidence >= self.min_confidence else UNKNOWN
         return Verdict(material, round(float(confidence), 3), rgb_material, hsi_material, sensors)

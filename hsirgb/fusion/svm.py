@@ -11,6 +11,8 @@ import numpy as np
 import scipy  # it loads its parts on first use, so a stage that only passes a model on does not wait for them
 
 from hsirgb.fusion.evidence import FEATURES, Evidence
+from hsirgb.fusion.fit import Fit
+from hsirgb.hsi.signatures import Library
 from hsirgb.site.artefacts import Card, load_artefact, save_artefact
 from hsirgb.site.settings import FusionSettings
 
@@ -42,6 +44,8 @@ class FusionCard(Card):
     classes: list[str]
     rgb_classes: list[str]
     hsi_classes: list[str]
+    signature_nm: list[float]
+    knows_foreign: bool  # whether one of its classes is of spectra that fit no material
     steepness: float
     temperature: float
     settings: FusionSettings
@@ -52,6 +56,7 @@ class FusionCard(Card):
 class FusionModel:
     card: FusionCard
     svm: Svm
+    fit: Fit | None
     # The objects from a capture's list that it learnt from, each a label and named evidence. Reviews add to them.
     listed: list[tuple[str, dict[str, Any]]] = field(default_factory=list, repr=False)
 
@@ -59,13 +64,23 @@ class FusionModel:
     def load(cls, path: Path) -> Self:
         card, arrays = load_artefact(path, FusionCard)
         listed = json.loads(zlib.decompress(arrays.pop("listed").tobytes())) if "listed" in arrays else []
-        return cls(card, Svm(**arrays), listed)
+        fit = None
+        if "limit" in arrays:
+            fit = Fit(Library(*(arrays.pop(name) for name in Library._fields)), float(arrays.pop("limit")))
+        return cls(card, Svm(**arrays), fit, listed)
 
     def save(self, path: Path) -> None:
         listed = np.frombuffer(zlib.compress(json.dumps(self.listed).encode()), np.uint8)
-        save_artefact(path, self.card, self.svm._asdict() | {"listed": listed})
+        fit = self.fit.library._asdict() | {"limit": np.array(self.fit.limit)} if self.fit else {}
+        save_artefact(path, self.card, self.svm._asdict() | fit | {"listed": listed})
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
-        card = self.card
+        card, evidence = self.card, self.fit.applied_to(evidence) if self.fit else evidence
         features = FEATURES[card.settings.features](evidence, len(card.rgb_classes))
         return probabilities(self.svm.margins(features[None]), len(card.classes), card.steepness, card.temperature)[0]
+
+    def cannot_name(self, evidence: Evidence) -> bool:
+        """Whether it is a foreign polymer, and the review had none for the SVM to learn a class from."""
+        return (
+            not self.card.knows_foreign and self.fit is not None and self.fit.applied_to(evidence).spectral.misfit > 0
+        )

@@ -1,6 +1,6 @@
 """Training the SVM on reviewed objects."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
@@ -9,18 +9,17 @@ from sklearn.decomposition import PCA
 from sklearn.svm import SVC
 
 from hsirgb.errors import InputError
-from hsirgb.fusion.evidence import FEATURES, Evidence
+from hsirgb.fusion.copies import altered
+from hsirgb.fusion.evidence import FEATURES, Evidence, Terms
+from hsirgb.fusion.grades import learn_grades
 from hsirgb.fusion.svm import FusionCard, FusionModel, Svm, probabilities
+from hsirgb.hsi.signatures import Library
 from hsirgb.site.scores import Confusion, folds_by_object
 from hsirgb.site.settings import FusionSettings
 
 FOLDS = 5
 MIN_OBJECTS = 3
-SWAPS, SWAP_WEIGHT = 2, 0.1
-VARIANTS, VARIANT_WEIGHT = 2, 0.3
-MISFIT_SPREAD, BRIGHTNESS_SPREAD = 1.0, 0.2  # in doublings
-JUST_OVER_THE_LIMIT = (0.1, 0.6)
-MISREAD_WEIGHT, MISREAD_MISFITS = 0.13, (-1.5, 1.5)
+MOST_ROUNDS, ENOUGH_OBJECTS = 3, 1200  # a small review is copied several times over, so that luck plays less part
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,8 @@ class Examples:
 def train_svm(
     evidence: list[Evidence],
     materials: list[str],
-    rgb_classes: list[str],
-    hsi_classes: list[str],
+    terms: Terms,
+    library: Library | None,
     settings: FusionSettings,
     origin: object,
 ) -> tuple[FusionModel, dict[int, str]]:
@@ -51,7 +50,10 @@ def train_svm(
             f"{origin}: the SVM needs two or more materials, with {MIN_OBJECTS} objects or more of each that both "
             f"cameras saw; found {found}"
         )
-    examples = _examples(evidence, labels, len(rgb_classes), settings)
+    fit = None
+    if library and settings.features == "pooled":
+        fit, evidence = learn_grades(library, evidence, materials, terms)
+    examples = _examples(evidence, labels, len(terms.rgb_classes), settings)
     tested = np.zeros(len(examples.labels), bool)
     if settings.test_share:
         tested = folds_by_object(examples.labels, examples.objects, 10) >= 10 - max(1, round(10 * settings.test_share))
@@ -59,14 +61,14 @@ def train_svm(
     truth = examples.labels[~tested & examples.real]
 
     def tried(c: float, gamma_factor: float) -> tuple[float, float, float, np.ndarray, np.ndarray]:
-        margins = _held_out_margins(training, c, gamma_factor, settings.pca_components)
+        margins = _held_out_margins(training, c, gamma_factor, settings)
         loss, constants = _calibrate(margins, truth, len(classes))
         return loss, c, gamma_factor, constants, margins
 
     _, c, gamma_factor, constants, margins = min(
         (tried(*pair) for pair in product(settings.c, settings.gamma_factor)), key=lambda trial: trial[0]
     )
-    svm = _fit(training, c, gamma_factor, settings.pca_components)
+    svm = _fit(training, c, gamma_factor, settings)
     if tested.any():
         margins = svm.margins(examples.features[tested & examples.real])
         truth = examples.labels[tested & examples.real]
@@ -76,8 +78,10 @@ def train_svm(
     card = FusionCard(
         made_from=str(origin),
         classes=classes.tolist(),
-        rgb_classes=rgb_classes,
-        hsi_classes=hsi_classes,
+        rgb_classes=terms.rgb_classes,
+        hsi_classes=terms.hsi_classes,
+        signature_nm=terms.signature_nm,
+        knows_foreign=bool(_foreign(evidence, labels).any()),
         steepness=constants[0],
         temperature=constants[1],
         settings=settings,
@@ -89,53 +93,35 @@ def train_svm(
             "by_class": confusion.by_class(),
         },
     )
-    return FusionModel(card, svm), dict(zip(held_out.tolist(), answers.tolist(), strict=True))
+    return FusionModel(card, svm, fit), dict(zip(held_out.tolist(), answers.tolist(), strict=True))
+
+
+def _foreign(evidence: list[Evidence], labels: np.ndarray) -> np.ndarray:
+    """For each class, whether the HSI has no material like it."""
+    misfits = np.array([item.spectral.misfit for item in evidence])
+    return np.array([np.median(misfits[labels == label]) > 0 for label in np.unique(labels)])
 
 
 def _examples(evidence: list[Evidence], labels: np.ndarray, rgb_classes: int, settings: FusionSettings) -> Examples:
-    rows = [(item, number, 1.0) for number, item in enumerate(evidence)]
+    rows = [(item, 1.0, number) for number, item in enumerate(evidence)]
     if settings.augment:
-        # On packaging that it has not met, the detector is wrong more often than here, and sometimes finds nothing.
-        rng = np.random.default_rng(0)
-        for number, item in enumerate(evidence):
-            others = [evidence[other].rgb for other in rng.integers(len(evidence), size=SWAPS)]
-            rows += [(replace(item, rgb=rgb), number, SWAP_WEIGHT) for rgb in (*others, None)]
-            rows += [(_from_another_maker(item, rng), number, VARIANT_WEIGHT) for _ in range(VARIANTS)]
-            rows.append((_misread_as(item, evidence[rng.integers(len(evidence))], rng), number, MISREAD_WEIGHT))
-    items, numbers, weights = zip(*rows, strict=True)
+        rng, foreign = np.random.default_rng(0), _foreign(evidence, labels)[labels]
+        rounds = int(np.clip(ENOUGH_OBJECTS // len(evidence), 1, MOST_ROUNDS))
+        for _, (number, item) in product(range(rounds), enumerate(evidence)):
+            rows += [(copy, weight / rounds, number) for copy, weight in altered(item, foreign[number], evidence, rng)]
+    items, weights, numbers = zip(*rows, strict=True)
     features = np.array([FEATURES[settings.features](item, rgb_classes) for item in items])
     objects = np.array(numbers)
     return Examples(features, labels[objects], objects, np.array(weights), np.arange(len(rows)) < len(evidence))
 
 
-def _from_another_maker(item: Evidence, rng: np.random.Generator) -> Evidence:
-    """A review has few grades of each plastic, and the next may lie anywhere on its side of the HSI's limit of fit.
-
-    That limit was set on many more objects, so the SVM should not move it to wherever these happen to end.
-    """
-    assert item.hsi is not None
-    misfit = item.hsi.misfits[item.hsi.leader]
-    if misfit <= 0:
-        other = rng.uniform(misfit - MISFIT_SPREAD, 0)
-    else:
-        other = max(rng.normal(misfit, MISFIT_SPREAD), rng.uniform(*JUST_OVER_THE_LIMIT))
-    misfits = item.hsi.misfits + other - misfit
-    brightness = rng.normal(item.hsi.brightness, BRIGHTNESS_SPREAD)
-    return replace(item, hsi=replace(item.hsi, misfits=misfits, brightness=brightness))
-
-
-def _misread_as(item: Evidence, other: Evidence, rng: np.random.Generator) -> Evidence:
-    """PLS-DA may give a grade that it has not met the wrong name, but the fit is then poor, and RGB must settle it."""
-    assert item.hsi is not None and other.hsi is not None
-    misfits = np.full_like(item.hsi.misfits, rng.uniform(*MISREAD_MISFITS))
-    return replace(item, hsi=replace(item.hsi, counts=other.hsi.counts, misfits=misfits))
-
-
-def _fit(examples: Examples, c: float, gamma_factor: float, pca_components: int | None) -> Svm:
+def _fit(examples: Examples, c: float, gamma_factor: float, settings: FusionSettings) -> Svm:
     real = examples.features[examples.real]
-    # Pixel counts would swamp the rest unless scaled; the floor keeps a share that hardly varies from being blown up.
-    projection = np.diag(1 / np.maximum(real.std(axis=0), 0.2))
-    if pca_components:
+    projection = np.eye(real.shape[1])
+    if settings.features == "table7":
+        # Pixel counts would swamp the rest; the floor keeps a share that hardly varies from being blown up.
+        projection /= np.maximum(real.std(axis=0), 0.2)
+    if pca_components := settings.pca_components:
         projection = projection @ PCA(min(pca_components, *real.shape)).fit(real @ projection).components_.T
     projection *= np.sqrt(gamma_factor / max((real @ projection).var(axis=0).sum(), 1e-12))
     offset = -real.mean(axis=0) @ projection
@@ -154,12 +140,12 @@ def _fit(examples: Examples, c: float, gamma_factor: float, pca_components: int 
     return Svm(projection, offset, svc.support_vectors_, sign * weights, sign * svc.intercept_)
 
 
-def _held_out_margins(examples: Examples, c: float, gamma_factor: float, pca_components: int | None) -> np.ndarray:
+def _held_out_margins(examples: Examples, c: float, gamma_factor: float, settings: FusionSettings) -> np.ndarray:
     folds = folds_by_object(examples.labels, examples.objects, FOLDS)
     classes = examples.labels.max() + 1
     margins = np.zeros((len(folds), classes * (classes - 1) // 2))
     for held in (folds == fold for fold in np.unique(folds)):
-        margins[held] = _fit(examples.where(~held), c, gamma_factor, pca_components).margins(examples.features[held])
+        margins[held] = _fit(examples.where(~held), c, gamma_factor, settings).margins(examples.features[held])
     return margins[examples.real]
 
 

@@ -15,15 +15,19 @@ from hsirgb.hsi.model import (
     BRIGHTNESS,
     BRIGHTNESS_OF_WHITE,
     CONTRAST_FLOOR,
+    CURVATURE,
     FIRST_MATERIAL,
     LABEL,
     MIN_REFLECTANCE,
     MISFIT,
     MISFIT_AT_LIMIT,
     MISSING,
+    NO_CURVATURE,
     NO_SIGNAL,
+    POINT,
     Q_LIMIT,
     SATURATED,
+    STEPS_PER_CURVATURE,
     STEPS_PER_OCTAVE,
     Folded,
 )
@@ -214,7 +218,7 @@ def _settle(
         label = MISSING if (mean[column] >= min_reflectance) & (distance[column] < np.inf) else NO_SIGNAL
         label = BACKGROUND if distance[column] <= belt_distance else label
         out[column, LABEL] = SATURATED if peak[column] >= saturation else label
-        out[column, MISFIT] = 0
+        out[column, MISFIT] = out[column, POINT] = out[column, CURVATURE] = 0
         # A float's bits are a piecewise linear logarithm of it, which is close enough here and costs nothing.
         steps = (bits[column] - (127 << 23)) * STEPS_PER_OCTAVE >> 23
         out[column, BRIGHTNESS] = min(max(BRIGHTNESS_OF_WHITE + steps, 0), 255)
@@ -246,8 +250,33 @@ def _label(
             pixels[i, LABEL], pixels[i, MISFIT] = model.labels[int(classes[i])], misfits[i]
 
 
+@compiled
+def _sign(
+    pixels: np.ndarray, classes: np.ndarray, spectra: np.ndarray, start: int, mean: np.ndarray, bands: np.ndarray
+) -> None:
+    """Give each pixel one point of the signature that it shares with the run's others of its class."""
+    room, zero, one, half = spectra.shape[1], spread(ZERO), spread(1), spread(0.5)
+    # Noise picks the first point, so the line's place in its batch makes no difference.
+    point, winner, members, scale = mean.view(np.uint32)[start] % len(bands), np.float32(-1), zero, ZERO
+    for i in range(len(pixels)):
+        if classes[i] < 0:
+            continue
+        if classes[i] != winner:
+            winner = classes[i]
+            apart = load(classes, 0) - spread(winner)
+            members = if_above(one, apart * apart, one, zero)
+            scale = np.float32(STEPS_PER_CURVATURE) / (total(if_above(members, zero, load(mean, start), zero)) + TINY)
+        point = point + 1 if point + 1 < len(bands) else 0
+        sides = load(spectra, bands[point, 0] * room + start) + load(spectra, bands[point, 2] * room + start)
+        curvature = total(if_above(members, zero, load(spectra, bands[point, 1] * room + start) - half * sides, zero))
+        pixels[i, POINT] = point + 1
+        pixels[i, CURVATURE] = min(max(np.int32(np.float32(NO_CURVATURE + 0.5) + scale * curvature), 0), 255)
+
+
 @njit(**OPTIONS)
-def score_lines(lines: np.ndarray, correction: Correction, model: Folded, scored: np.ndarray) -> None:
+def score_lines(
+    lines: np.ndarray, correction: Correction, model: Folded, signature_bands: np.ndarray, scored: np.ndarray
+) -> None:
     """Fill `scored` (lines, columns, planes) from `lines` (lines, camera bands, columns)."""
     (bands, room), columns = correction.offsets.shape, lines.shape[2]
     used = len(model.baseline) + len(model.weights)
@@ -294,4 +323,5 @@ def score_lines(lines: np.ndarray, correction: Correction, model: Folded, scored
             _filter(spectra, column, mean, model, spans, filtered)
             _classify(filtered, rows, model, projections, winners)
             _label(out[column : column + RUN], winners, filtered, mean[column:], model, scratch)
+            _sign(out[column : column + RUN], scratch, spectra, column, mean, signature_bands)
             column += RUN

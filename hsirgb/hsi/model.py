@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from hsirgb.hsi.signatures import Library, signature_bands
 from hsirgb.site.artefacts import Card, load_artefact, save_artefact
 from hsirgb.site.settings import UNKNOWN, HsiSettings, Preprocessing
 
-# A scored pixel is three bytes.
-LABEL, MISFIT, BRIGHTNESS = range(3)
-PLANES = 3
+# A scored pixel is five bytes. The last two are the number of one point of its signature, or 0, and the value there.
+LABEL, MISFIT, BRIGHTNESS, POINT, CURVATURE = range(5)
+PLANES = 5
 
 # Labels. The model's materials follow, in order.
 MISSING, BACKGROUND, NO_SIGNAL, SATURATED, FOREIGN, FIRST_MATERIAL = range(6)
@@ -22,6 +23,7 @@ MOST_MATERIALS = 64
 STEPS_PER_OCTAVE = 16
 MISFIT_AT_LIMIT = 128  # above it, a spectrum is unlike those that its class was trained on
 BRIGHTNESS_OF_WHITE = 192
+NO_CURVATURE, STEPS_PER_CURVATURE = 128, 256
 
 
 class Folded(NamedTuple):
@@ -54,14 +56,16 @@ class HsiCard(Card):
 class HsiModel:
     card: HsiCard
     folded: Folded
+    library: Library
 
     @classmethod
     def load(cls, path: Path) -> Self:
         card, arrays = load_artefact(path, HsiCard)
-        return cls(card, Folded(**arrays))
+        library = Library(*(arrays.pop(name) for name in Library._fields))
+        return cls(card, Folded(**arrays), library)
 
     def save(self, path: Path) -> None:
-        save_artefact(path, self.card, self.folded._asdict())
+        save_artefact(path, self.card, self.folded._asdict() | self.library._asdict())
 
     @property
     def measures_belt(self) -> bool:
@@ -74,6 +78,14 @@ class HsiModel:
     @property
     def label_names(self) -> list[str]:
         return CODE_NAMES + self.card.classes
+
+    @property
+    def signature_bands(self) -> np.ndarray:
+        return signature_bands(np.array(self.card.wavelengths_nm))
+
+    @property
+    def signature_nm(self) -> list[float]:
+        return [round(self.card.wavelengths_nm[band], 1) for band in self.signature_bands[:, 1]]
 
 
 def with_rejection(scored: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from hsirgb.errors import InputError
 from hsirgb.hsi.bands import model_bands, resampling
 from hsirgb.hsi.model import BACKGROUND, CODE_NAMES, FIRST_MATERIAL, MOST_MATERIALS, Folded, HsiCard, HsiModel
 from hsirgb.hsi.preprocessing import SpectrumShape
+from hsirgb.hsi.signatures import Library, signature_bands, signatures_of
 from hsirgb.hsi.spectra import BELT, Spectra
 from hsirgb.progress import tracked
 from hsirgb.site.scores import Confusion, folds_by_object
@@ -127,7 +128,16 @@ def train_plsda(spectra: Spectra, settings: HsiSettings, origin: object) -> Trai
             "by_class": confusion.by_class(),
         },
     )
-    return Training(HsiModel(card, Folded(*(np.ascontiguousarray(part, np.float32) for part in parts))), estimator)
+    folded = Folded(*(np.ascontiguousarray(part, np.float32) for part in parts))
+    return Training(HsiModel(card, folded, _library(spectra)), estimator)
+
+
+def _library(spectra: Spectra) -> Library:
+    """Of each object's mean. Its materials are in the order of the model's, which is sorted."""
+    means = _pooled(replace(spectra, pooled=len(spectra.values)))
+    values, names = means.values[means.labels != BELT], means.labels[means.labels != BELT]
+    signatures = signatures_of(values, signature_bands(spectra.wavelengths_nm))
+    return Library.of(signatures, np.unique(names, return_inverse=True)[1])
 
 
 def _require_enough(spectra: Spectra, origin: object) -> None:

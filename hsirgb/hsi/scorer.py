@@ -17,6 +17,7 @@ class Scorer:
         wavelengths_nm = references.wavelengths_nm + shift_nm
         matrix = resampling(wavelengths_nm, np.array(model.card.wavelengths_nm), origin, extend)
         self._correction = _correction(matrix, references)
+        self._signature_bands = model.signature_bands
 
     def score(self, lines: np.ndarray) -> np.ndarray:
         """(lines, bands, columns) of counts to (lines, columns, planes) of bytes."""
@@ -27,7 +28,7 @@ class Scorer:
         lines = np.ascontiguousarray(lines, np.uint16 if lines.dtype == np.uint16 else np.float32).view()
         lines.flags.writeable = False
         scored = np.empty((len(lines), lines.shape[2], PLANES), np.uint8)
-        score_lines(lines, self._correction, self.model.folded, scored)
+        score_lines(lines, self._correction, self.model.folded, self._signature_bands, scored)
         return scored
 
     def score_spectra(self, spectra: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Lines that the camera's vendor has scored already: one label for each pixel, with no fit or brightness."""
+"""Lines that the camera's vendor has scored already: one label for each pixel, with no fit, brightness or signature."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class VendorLabels:
         if strange := [name for name in names if name.upper() not in known]:
             raise InputError(f"{origin}: its class {strange[0]} is not among the plant's, {', '.join(materials)}")
         codes = [known.index(name.upper()) for name in names]
-        planes = [(code, MISFIT_AT_LIMIT * (code >= FIRST_MATERIAL), BRIGHTNESS_OF_WHITE) for code in codes]
+        planes = [(code, MISFIT_AT_LIMIT * (code >= FIRST_MATERIAL), BRIGHTNESS_OF_WHITE, 0, 0) for code in codes]
         self._planes, self.origin = np.array(planes, np.uint8), origin
 
     def score(self, lines: np.ndarray) -> np.ndarray:

@@ -50,6 +50,7 @@ class Cell:
         judge = Judge(
             detector.card.classes if detector else [],
             hsi.card.classes if hsi else vendor,
+            hsi.signature_nm if hsi else [],
             hsi.card.darkest_reflectance if hsi else 0.0,
             svm,
             fusion.min_confidence,
@@ -64,6 +65,11 @@ class Cell:
             raise InputError(
                 f"{site.need('fusion')} was trained on {'raw lines' if vendor else 'labels from a vendor'}, "
                 "which this plant does not use; run `hsirgb train fusion` again"
+            )
+        if svm and svm.card.signature_nm != judge.signature_nm:
+            raise InputError(
+                f"{site.need('fusion')} was trained on other bands than {site.path('hsi')} now has; "
+                "run `hsirgb train fusion` again"
             )
         return cls(site.settings, calibration, hsi, detector, judge)
 

@@ -116,6 +116,6 @@ class FusionStage:
     def _finished(self, decision: Decision, pictures: bool) -> Decision:
         if pictures:
             photo, hsi_map = self.painter.photo(decision), self.painter.hsi_map(decision)
-            named = decision.evidence.named(self.fuser.judge.rgb_classes, self.fuser.judge.hsi_classes)
+            named = decision.evidence.named(self.fuser.judge)
             decision = replace(decision, dossier=Dossier(named, photo, hsi_map))
         return replace(decision, strip=None, offset_mm=offset_between_cameras(decision, self.fuser.seams))
