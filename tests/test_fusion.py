@@ -123,6 +123,19 @@ def test_the_rgb_camera_overrules_the_hsi_only_where_the_spectra_fit_poorly(sett
     assert model.probabilities(seen(0, 1, 0.7)).argmax() == 0
 
 
+def test_a_bottle_under_a_sleeve_is_named_by_its_ends_and_its_look(settings):
+    rng, names = np.random.default_rng(0), ["A", "B", "C"]
+
+    def seen(rgb, shares):
+        counts = 1 + 500 * np.r_[np.zeros(FIRST_MATERIAL), shares]
+        fit = HsiEvidence(counts, np.full(len(counts), rng.uniform(-4, -2)), rng.normal(-1.5, 0.3))
+        return Evidence(rng.uniform(8000, 12000), RgbEvidence(np.eye(3)[rgb], np.eye(3)[rgb]), fit)
+
+    reviewed = [seen(n % 3, np.eye(3)[n % 3]) for n in range(120)]
+    model, _ = training.train_svm(reviewed, names * 40, Terms(names, names, []), None, settings.fusion, "")
+    assert model.probabilities(seen(0, [0.2, 0.8, 0])).argmax() == 0
+
+
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_train_fusion(site, samples, hsirgb, preset):
     command = ("train", "fusion", site.folder, samples.folder, "--objects", samples.folder / "truth/objects.csv")

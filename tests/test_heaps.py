@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from hsirgb.commissioning.reviewed import decide_all
 from hsirgb.fusion.pieces import Piece, cut_up
 from hsirgb.fusion.relief import Relief
+from hsirgb.fusion.stacks import stacked_within
+from hsirgb.hsi.model import FIRST_MATERIAL
 from hsirgb.pipeline.cell import Cell
 from hsirgb.registration.calibration import Calibration
 from hsirgb.registration.patches import Patch, Window, rgb_to_belt
@@ -63,6 +65,16 @@ def test_what_cannot_be_matched_has_no_height():
     assert relief_of((np.full_like(PRINT, 200), (-50, -30), 40)).height_mm(patch, None) is None
     assert relief_of((PRINT, (-50, -30), 40), positions_mm=[0, 70]).height_mm(patch, None) is None
     assert relief_of((PRINT, (-50, -30), 40)).step_mm(patch, patch, None) is None
+
+
+def test_a_label_between_two_cans_is_flush_with_the_jug_that_they_lie_on():
+    jug, label, cans = box(-70, -35, 140, 70), box(-7, -20, 14, 40), [box(i, -25, 24, 50) for i in (-31, 7)]
+    printed = cv2.resize(PRINT, (140, 70))
+    relief = relief_of((printed, (-70, -35), 30), *((PRINT[:50, :24].copy(), (i, -25), 60) for i in (-31, 7)))
+    labels = FIRST_MATERIAL + label.mask_in(jug.window) + 2 * sum(can.mask_in(jug.window) for can in cans)
+    seams = SimpleNamespace(relief=relief, pixels=lambda *_: labels.astype(np.uint8)[..., None])
+    found = stacked_within(Piece(jug, strip=True, z_mm=30), seams, [])
+    assert [max(piece.outline.iou(can) for can in cans) > 0.9 for piece in found] == [True, True]
 
 
 BOXES = st.builds(box, st.integers(0, 40), st.integers(0, 40), st.integers(8, 60), st.integers(8, 60))

@@ -9,8 +9,9 @@ from hsirgb.fusion.evidence import Evidence, HsiEvidence
 
 SWAPS, SWAP_WEIGHT = 2, 0.1
 VARIANTS, VARIANT_WEIGHT = 2, 0.3
-MISREAD_WEIGHT = 0.13
-STRANGERS, STRANGER_WEIGHT = 8, 0.16
+MISREAD_WEIGHT = 0.2
+STRANGERS, STRANGER_WEIGHT = 8, 0.08
+SLEEVE_WEIGHT, SLEEVE_SHARES = 0.15, (0.4, 0.85)
 # In doublings.
 MISFIT_SPREAD, BRIGHTNESS_SPREAD = 1.0, 0.2
 JUST_OVER_THE_LIMIT, MISREAD_MISFITS = (0.1, 0.6), (-0.5, 2.5)
@@ -32,10 +33,19 @@ def altered(
     # PLS-DA may give a grade that it has not met the wrong name, but the fit is then poor, and RGB must settle it.
     misread = replace(item.spectral, counts=another().spectral.counts).with_misfit(rng.uniform(*MISREAD_MISFITS))
     yield replace(item, hsi=misread), MISREAD_WEIGHT
+    # A sleeve can hide most of a bottle from the HSI.
+    yield replace(item, hsi=_sleeved(item.spectral, another().spectral, rng)), SLEEVE_WEIGHT
     # The next foreign polymer may pass for any material, and have any look.
     for number in range(STRANGERS if is_foreign else 0):
         hsi = another().spectral.with_misfit(rng.uniform(*JUST_OVER_THE_LIMIT))
         yield replace(another() if number % 2 else item, hsi=hsi), STRANGER_WEIGHT
+
+
+def _sleeved(body: HsiEvidence, sleeve: HsiEvidence, rng: np.random.Generator) -> HsiEvidence:
+    """The fit that is measured is that of the larger part."""
+    share = rng.uniform(*SLEEVE_SHARES)
+    counts = share * body.counts.sum() * sleeve.shares + (1 - share) * body.counts
+    return replace(sleeve if share > 0.5 else body, counts=counts, brightness=body.brightness)
 
 
 def _of_another_grade(hsi: HsiEvidence, rng: np.random.Generator) -> HsiEvidence:

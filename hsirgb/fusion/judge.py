@@ -41,10 +41,11 @@ class Judge(Terms):
             material = rgb_material = self.rgb_classes[rgb.pooled_scores.argmax()]
             confidence = rgb.pooled_scores.max()
         if hsi:
-            confidence = hsi.shares[hsi.leader]
+            # Squared, since a label or dirt takes a share of the pixels far more often than it takes the lead.
+            confidence = hsi.shares[hsi.leader] ** 2 / (hsi.shares @ hsi.shares)
             # Something black has no peaks, and would pass for foil.
             bright = 2**hsi.brightness >= DARKNESS_MARGIN * self.darkest_reflectance
-            plain = bright and confidence > MAJORITY
+            plain = bright and hsi.shares[hsi.leader] > MAJORITY
             material = hsi_material = self.labels[hsi.leader] if plain and hsi.misfit <= 0 else UNKNOWN
             if self.model and not (plain and hsi.misfit > 0 and self.model.cannot_name(evidence)):
                 chances = self.model.probabilities(evidence)
