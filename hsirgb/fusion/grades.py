@@ -12,7 +12,7 @@ from hsirgb.hsi.model import FIRST_MATERIAL
 from hsirgb.hsi.signatures import Library
 
 FOLDS = 3
-LIMIT_OVER_MEDIAN = 3.0  # doublings. The tail of a review's residuals is a few grades, too uncertain to set it by.
+LIMIT_OVER_MEDIAN = 2.75  # doublings. The tail of a review's residuals is a few grades, too uncertain to set it by.
 
 
 def learn_grades(

@@ -11,7 +11,7 @@ import numpy as np
 SPAN_NM = 24.0  # to either side of a point: about the width of a polymer's peaks, and much less than that of water's
 MOST_POINTS = 255  # a byte numbers them from 1
 FLOOR_SHARE = 0.3  # of the median signature's energy
-AXES_KEPT, AXES_USED = 24, 8
+AXES_KEPT, AXES_USED = 24, 16
 LEAST_RESIDUAL = 1e-3
 
 
