@@ -18,6 +18,7 @@ ENV RAY_USAGE_STATS_ENABLED=0 \
     RAY_worker_niceness=0 \
     RAY_task_events_report_interval_ms=0 \
     RAY_SERVE_PROXY_HEALTH_CHECK_PERIOD_S=0.5 \
+    RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S=50 \
     OPENVINO_TELEMETRY_OPTOUT=1 \
     NUMBA_CACHE_DIR=/home/hsirgb/.cache/numba
 

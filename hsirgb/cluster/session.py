@@ -25,6 +25,7 @@ TUNING = {
     "RAY_worker_niceness": "0",  # Ray would put the belt behind every other program
     "RAY_task_events_report_interval_ms": "0",  # a record of every call would take hundreds of megabytes
     "RAY_SERVE_PROXY_HEALTH_CHECK_PERIOD_S": "0.5",  # a dead proxy would stay so for half a minute
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "50",  # a busy machine takes more than Serve's 5 s to start one
 }
 
 
