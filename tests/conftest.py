@@ -1,3 +1,4 @@
+import fcntl
 import os
 import signal
 import sys
@@ -20,6 +21,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # It speeds up, stops, rolls back, crawls and runs again.
 ROUGH_SPEEDS = ((0, 400), (4, 500), (6, 0), (7, -200), (8, 60), (10, 450))
+# With the robots this far off, the deadline can be so long that a busy test machine drops nothing.
+UNHURRIED = {"decision_x_mm": 2500, "robots": [{"name": "r1", "from_x_mm": 2500, "to_x_mm": 3500}]}
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    """The other worker waits while a test marked `alone` runs. Any two files will do as locks."""
+    with item.config.inipath.open() as queue, Path(__file__).open() as machine:
+        fcntl.flock(queue, fcntl.LOCK_EX)  # or the other worker would always be back in first
+        fcntl.flock(machine, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        return (yield)
 
 
 @pytest.fixture(scope="session", autouse=True)

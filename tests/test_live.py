@@ -13,6 +13,7 @@ import psutil
 import pytest
 import yaml
 from api_rig import running
+from conftest import UNHURRIED
 from nodes import eventually, free_port
 from plc import plc
 from test_cluster import HSIRGB, served
@@ -30,8 +31,6 @@ from hsirgb.pipeline.cell import Cell
 from hsirgb.site.folder import Site
 from hsirgb.sources.capture import Capture
 from hsirgb.sources.live import LiveSource
-
-UNHURRIED = {"decision_x_mm": 2500, "robots": [{"name": "r1", "from_x_mm": 2500, "to_x_mm": 3500}]}
 
 
 def rewired(site, **sources):
@@ -53,6 +52,7 @@ def assert_same_objects(found, expected):
 
 
 @pytest.mark.xdist_group("ray")
+@pytest.mark.alone
 def test_a_pushed_capture_gives_its_replays_objects_and_so_does_what_was_recorded_meanwhile(site, capture, tmp_path):
     port, started_at, recorded = free_port(), [np.inf], tmp_path / "recorded"
     site = rewired(site, encoder={"kind": "modbus", "host": "127.0.0.1", "port": port})

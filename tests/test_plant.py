@@ -12,6 +12,7 @@ import httpx
 import jsonschema
 import pytest
 import yaml
+from conftest import UNHURRIED
 from failures import lose_norths_node
 from nodes import BELTS, GPU_NODES, Robots, cluster, eventually, free_port, is_ready, serving, two_belt_site
 from prometheus_client.parser import text_string_to_metric_families
@@ -28,8 +29,6 @@ from hsirgb.site.folder import Site
 from hsirgb.sources.capture import Capture
 
 DEPLOYMENTS = Path(__file__).parents[1] / "deployments"
-# With the robots this far off, the deadline can be so long that a busy test machine drops nothing.
-UNHURRIED = {"decision_x_mm": 2500, "robots": [{"name": "r1", "from_x_mm": 2500, "to_x_mm": 3500}]}
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +38,7 @@ def nodes():
 
 
 @pytest.mark.xdist_group("ray")
+@pytest.mark.alone
 def test_two_belts_give_their_replays_targets_though_a_detectors_node_is_lost(nodes, capture, samples, tmp_path):
     site, port = two_belt_site(tmp_path / "site", **UNHURRIED), free_port()
     played, overrides = (
