@@ -1,4 +1,4 @@
-"""How soon the alarm comes when, in the middle of a capture, the RGB picture moves or the lamps dim."""
+"""How soon the alarm comes when, within a capture, the RGB picture moves, the lamps dim or the bands shift."""
 
 import argparse
 import json
@@ -54,7 +54,21 @@ def main() -> None:
         return (dark + light * (whole.lines(stamps) - dark)).round().astype(np.uint16)
 
     dim.lines = dimmed
-    print(json.dumps(figures | {"dimmed": first_alarms(cell, dim)}, indent=1))
+    figures["dimmed"] = first_alarms(cell, dim)
+
+    shifted, references = Capture(args.capture), whole.references(np.inf)
+    span, bands_nm = references.white - dark, references.wavelengths_nm
+
+    def moved_by_a_band(stamps):
+        lines = whole.lines(stamps)
+        if stamps.first_time_s <= fault_s:
+            return lines
+        reflectance = ((lines - dark) / np.maximum(span, 1))[:, np.r_[1 : len(bands_nm), -1]]
+        return (dark + span * reflectance).round().clip(0).astype(np.uint16)
+
+    shifted.lines = moved_by_a_band
+    figures[f"shifted by {bands_nm[1] - bands_nm[0]:.0f} nm"] = first_alarms(cell, shifted)
+    print(json.dumps(figures, indent=1))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import pytest
 
 from hsirgb.commissioning.reviewed import read_objects
 from hsirgb.errors import StageLostError
+from hsirgb.fusion.evidence import Evidence
 from hsirgb.fusion.judge import Verdict
 from hsirgb.hsi.stored_references import REFERENCES, save_references
 from hsirgb.picking.history import Query
@@ -33,12 +34,11 @@ from hsirgb.sources.live import LiveSource
 FAULT_S = (10.0, 14.0)
 
 
-def replayed(site, capture, live=False):
+def replayed(site, capture, *overrides, live=False):
     """The targets, the alarms that were ever raised, and those that stand at the end."""
     calls = DirectCalls()
-    conductor = replayer(
-        Cell.load(Site.open(site.folder, ["cluster.frame_step_mm=100"])), capture, calls, (Office, site.settings), 1
-    )
+    cell = Cell.load(Site.open(site.folder, ["cluster.frame_step_mm=100", *overrides]))
+    conductor = replayer(cell, capture, calls, (Office, site.settings), 1)
     capture.live = live
     report = conductor.run()
     for tally in (report.lines, report.frames):
@@ -121,13 +121,18 @@ def test_a_knocked_camera_and_a_dim_lamp_are_told_apart(site, samples):
     assert (replayed(site, knocked)[2], replayed(site, dim)[2]) == ({"registration_drift"}, {"lamp_fading"})
 
 
+def test_shifted_wavelengths_raise_an_alarm(site, samples):
+    assert "spectra_unfit" in replayed(site, Capture(samples.folder), "hsi.shift_nm=12")[2]
+
+
 def test_old_references_and_many_unknown_objects_raise_alarms(site, samples):
     references, watch = samples.references(4095), Watch(Cell.load(site), LiveSource.of(site))
     save_references(site.folder, references.wavelengths_nm, references.white, references.dark, 4095)
     for sensor in ("encoder", "hsi", "rgb"):
         watch.heard(sensor, 0.0)
     known, unknown = (
-        SimpleNamespace(offset_mm=None, verdict=Verdict(m, 0.3, "", "", "both")) for m in ("PET", "UNKNOWN")
+        SimpleNamespace(offset_mm=None, evidence=Evidence(900, None, None), verdict=Verdict(m, 0.3, "", "", "rgb"))
+        for m in ("PET", "UNKNOWN")
     )
     watch.decided([known] * 95 + [unknown] * 5)
     assert watch.alarms(0.0, RunReport(), []) == []

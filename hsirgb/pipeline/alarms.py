@@ -34,6 +34,12 @@ KINDS = {
         "A camera has moved",
         "Pick points may be off. Put the camera back and tighten its mount, or run 'hsirgb calibrate' again.",
     ),
+    "spectra_unfit": (
+        False,
+        "The spectra no longer fit the model",
+        f"Objects may go to wrong bins. {_RETAKE} If it stays, record some belt and run 'hsirgb classify' on its cube, "
+        "which names any shift of the camera's wavelengths.",
+    ),
     "unknown_rising": (
         False,
         "Many objects are unknown",

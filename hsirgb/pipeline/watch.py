@@ -32,6 +32,7 @@ class Watch:
         self._levels: deque[tuple[float, float]] = deque(maxlen=1000)
         self._offsets_mm: deque[tuple[float, float]] = deque(maxlen=OFFSETS_KEPT)
         self._unknown: deque[bool] = deque(maxlen=VERDICTS_KEPT)
+        self._unfit: deque[bool] = deque(maxlen=VERDICTS_KEPT)
         self._loads: deque[tuple[float, np.ndarray]] = deque()
         self._since: dict[str, float] = {}
 
@@ -47,6 +48,7 @@ class Watch:
     def decided(self, decisions: Sequence[Decision]) -> None:
         self._offsets_mm.extend(decision.offset_mm for decision in decisions if decision.offset_mm)
         self._unknown.extend(d.verdict.material == UNKNOWN for d in decisions)
+        self._unfit.extend(d.evidence.hsi.misfit > 0 for d in decisions if d.evidence.hsi)
 
     def alarms(self, now_s: float, report: RunReport, down: list[str]) -> list[Alarm]:
         found = {f"{sensor}_silent": self._silence(sensor, now_s) for sensor in self._sensors()}
@@ -56,6 +58,7 @@ class Watch:
             "white_old": self._white(),
             "lamp_fading": self._lamp(now_s),
             "registration_drift": self._drift(),
+            "spectra_unfit": self._too_many("spectra_unfit", self._unfit, self.limits.unfit_share),
             "unknown_rising": self._unknowns(),
         }
         self._since = {name: self._since.get(name, time.time()) for name, detail in found.items() if detail}
@@ -118,8 +121,12 @@ class Watch:
 
     def _unknowns(self) -> str | None:
         # With one camera, what it cannot name is UNKNOWN as a matter of course.
-        if not self.cell.judge.model or len(self._unknown) < FEWEST_VERDICTS:
+        if not self.cell.judge.model:
             return None
-        share = float(np.mean(self._unknown))
-        is_rising = self._is_over("unknown_rising", share, self.limits.unknown_share)
-        return f"{share:.0%} of the last {len(self._unknown)} objects." if is_rising else None
+        return self._too_many("unknown_rising", self._unknown, self.limits.unknown_share)
+
+    def _too_many(self, name: str, objects: deque[bool], limit: float) -> str | None:
+        if len(objects) < FEWEST_VERDICTS:
+            return None
+        share = float(np.mean(objects))
+        return f"{share:.0%} of the last {len(objects)} objects." if self._is_over(name, share, limit) else None

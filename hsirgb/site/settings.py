@@ -142,6 +142,7 @@ class WatchSettings(Strict):
     lamp_share: Share
     drift_mm: PositiveFloat
     unknown_share: Share
+    unfit_share: Share
     dropped_share: Share
 
 
