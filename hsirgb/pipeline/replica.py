@@ -33,10 +33,10 @@ class Replica:
         from hsirgb.rgb.detector import Detector
 
         self.detector = Detector(model, settings.detector, settings.cluster.detector_threads)
-        for size in frame_sizes:
-            self.detector.warm_up(size)
         # On OpenVINO a batch is no quicker than its frames one by one, and would only hold up the first.
         self.most_at_once = settings.cluster.detector_batch if self.detector.runtime == "torch" else 1
+        for size in frame_sizes:
+            self.detector.warm_up(size, self.most_at_once)
         self._waiting: dict[str, deque[Job]] = {}  # the belt whose turn it is comes first
         self._lock, self._worker = threading.Lock(), ThreadPoolExecutor(1)
 

@@ -5,18 +5,22 @@ import numpy as np
 import torch
 from torch import Tensor
 from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import clip_boxes_to_image, nms
+from torchvision.ops import clip_boxes_to_image
 
 from hsirgb.rgb.detections import Detections
+from hsirgb.rgb.gpu import halve, replayed
 from hsirgb.rgb.images import Size, shrink, size_of
 from hsirgb.rgb.model import DetectorModel
-from hsirgb.rgb.network import LEVELS, build_network, proposal_levels
-from hsirgb.rgb.runtimes import BoxHead, MaskHead, Trunk, openvino_part, torch_part
+from hsirgb.rgb.network import LEVELS, proposal_levels, trained_network
+from hsirgb.rgb.regions import moved, picked, pooled, unsuppressed
+from hsirgb.rgb.runtimes import BoxHead, MaskHead, Part, Trunk, openvino_part, torch_part
 from hsirgb.site.settings import DetectorSettings
 
 ANCHORS_PER_PROPOSAL = 8
 PROPOSAL_OVERLAP, OBJECT_OVERLAP = 0.6, 0.55
 MASK_MARGIN = 0.06  # of the box, on each side, so that a tight box does not clip the outline
+MASKS_AT_ONCE = 64
+NO_OBJECT = -1.0  # the score of a place that holds nothing
 
 
 class Detector:
@@ -29,19 +33,26 @@ class Detector:
         self.device = torch.device(device or ("cuda" if on_gpu else "cpu"))
         torch.set_num_threads(threads if self.runtime == "torch" else 1)
 
-        self.network = build_network(model.card.network, len(model.card.classes))
-        self.network.load_state_dict({name: torch.tensor(array) for name, array in model.weights.items()})
-        self.network.eval().requires_grad_(False).to(self.device, memory_format=torch.channels_last)
+        self.network = trained_network(model)
         self.trunk, self.box_head, self.mask_head = (
-            torch_part(part) if self.runtime == "torch" else openvino_part(part, model.fingerprint(), threads)
-            for part in (Trunk(self.network).eval(), BoxHead(self.network).eval(), MaskHead(self.network).eval())
+            torch_part(part(self.network), self.device)
+            if self.runtime == "torch"
+            else openvino_part(part(self.network).eval(), model.fingerprint(), threads)
+            for part in (Trunk, BoxHead, MaskHead)
         )
-        self._anchors: dict[tuple[int, int], Tensor] = {}
+        self._find: Part = self._find_objects
+        if self.device.type == "cuda":
+            halve(self.network)
+            self._find = replayed(self._find_objects, self.device)
+            self.mask_head = replayed(self.mask_head, self.device, MASKS_AT_ONCE)
+        self._anchors: dict[Size, Tensor] = {}
 
-    def warm_up(self, frame_size: Size) -> None:
+    def warm_up(self, frame_size: Size, most_at_once: int = 1) -> None:
         """Compile every part now, so that the first real frame is as quick as the rest."""
         width, height = self.model.input_size(frame_size)
-        self.detect(np.zeros((height, width, 3), np.uint8), frame_size, min_score=0.0)
+        # The largest first: the smaller then fit in its memory.
+        for count in range(most_at_once if self.device.type == "cuda" else 1, 0, -1):
+            self.detect_batch([np.zeros((height, width, 3), np.uint8)] * count, frame_size, 0.0)
 
     def detect(self, image: np.ndarray, frame_size: Size | None = None, min_score: float | None = None) -> Detections:
         """`image` is a frame, or one already shrunk from `frame_size`."""
@@ -53,50 +64,66 @@ class Detector:
     ) -> list[Detections]:
         """Each dense part runs once for all the frames. OpenVINO's are compiled for one."""
         width, height = self.model.input_size(frame_size)
-        shape = (height, width)
-        pixels = np.stack([cv2.cvtColor(shrink(image, (width, height)), cv2.COLOR_BGR2RGB) for image in images])
-        objectness, offsets, *levels = self.trunk(torch.from_numpy(pixels).to(self.device))
-        names = LEVELS[self.model.card.network.architecture]
-        features = {name: level.permute(0, 3, 1, 2) for name, level in zip(names, levels, strict=True)}
-
-        proposals = [self._propose(objectness[n], offsets[n].view(-1, 4), features, shape) for n in range(len(images))]
-        counts = [len(boxes) for boxes in proposals]
-        candidates = zip(*(part.split(counts) for part in self._classify(proposals, features, shape)), strict=True)
-        floor = self.min_score if min_score is None else min_score
-        boxes, class_scores = zip(*(_objects(boxes, scores, floor, shape) for boxes, scores in candidates), strict=True)
-        counts, classes = [len(kept) for kept in boxes], torch.cat(class_scores).argmax(1)
-        if not len(classes):
+        pixels = torch.empty(len(images), height, width, 3, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        for image, place in zip(images, pixels.numpy(), strict=True):
+            cv2.cvtColor(shrink(image, (width, height)), cv2.COLOR_BGR2RGB, dst=place)
+        scores, boxes, class_scores, *levels = self._find(pixels)
+        frames, places = (scores >= (self.min_score if min_score is None else min_score)).nonzero(as_tuple=True)
+        if not len(frames):
             return [Detections.empty(len(self.model.card.classes))] * len(images)
 
-        (logits,) = self.mask_head(self.network.roi_heads.mask_roi_pool(features, list(boxes), [shape] * len(images)))
-        masks = (logits[torch.arange(len(classes)), classes + 1].sigmoid() * 255).round().byte().cpu().split(counts)
-        to_frame = np.array([frame_size[0] / width, frame_size[1] / height] * 2, np.float32)
+        boxes, class_scores = boxes[frames, places], class_scores[frames, places]
+        groups = zip(*(part.split(MASKS_AT_ONCE) for part in (frames, boxes, class_scores.argmax(1))), strict=True)
+        masks = torch.cat([self._masks(*group, self._named(levels), width) for group in groups])
+        frames, boxes, class_scores, masks = (part.cpu().numpy() for part in (frames, boxes, class_scores, masks))
+        boxes = boxes * np.array([frame_size[0] / width, frame_size[1] / height] * 2, np.float32)
         return [
-            Detections(box.cpu().numpy() * to_frame, scores.cpu().numpy(), mask.numpy())
-            for box, scores, mask in zip(boxes, class_scores, masks, strict=True)
+            Detections(boxes[frames == n], class_scores[frames == n], masks[frames == n]) for n in range(len(images))
         ]
 
-    def _propose(self, objectness: Tensor, offsets: Tensor, features: dict[str, Tensor], shape: Size) -> Tensor:
+    def _named(self, levels: list[Tensor]) -> dict[str, Tensor]:
+        return dict(zip(LEVELS[self.model.card.network.architecture], levels, strict=True))
+
+    def _find_objects(self, pixels: Tensor) -> list[Tensor]:
+        """Each frame's scores, boxes and class scores, best first, followed by the pyramid's levels."""
+        shape = pixels.shape[1:3]
+        objectness, offsets, *levels = self.trunk(pixels)
+        levels = [level.permute(0, 3, 1, 2).contiguous().float() for level in levels]
+        proposals, distinct = self._propose(objectness, offsets.unflatten(1, (-1, 4)), self._named(levels), shape)
+        boxes, class_scores = self._classify(proposals, self._named(levels), shape)
+
+        usable = distinct & ((boxes[..., 2:] - boxes[..., :2]).amin(2) > 1)
+        scores, order = class_scores.sum(2).where(usable, NO_OBJECT).sort(descending=True, stable=True)
+        boxes, class_scores = picked(boxes, order), picked(class_scores, order)
+        # Suppression ignores the class: an object that could be of two materials is still one object.
+        scores = scores.where(unsuppressed(boxes, OBJECT_OVERLAP), NO_OBJECT)
+        margins = (boxes[..., 2:] - boxes[..., :2]) * MASK_MARGIN
+        return [scores, clip_boxes_to_image(boxes + torch.cat([-margins, margins], 2), shape), class_scores, *levels]
+
+    def _propose(
+        self, objectness: Tensor, offsets: Tensor, features: dict[str, Tensor], shape: Size
+    ) -> tuple[Tensor, Tensor]:
+        """As many regions for each frame, and which of them are more than padding."""
         rpn, most = self.network.rpn, self.model.card.network.proposals
         if shape not in self._anchors:
             frame = ImageList(torch.empty(1, 0, *shape), [shape])
             self._anchors[shape] = rpn.anchor_generator(frame, list(proposal_levels(features).values()))[0]
-        scores, best = objectness.topk(min(most * ANCHORS_PER_PROPOSAL, len(objectness)))
-        boxes = clip_boxes_to_image(rpn.box_coder.decode_single(offsets[best], self._anchors[shape][best]), shape)
-        return boxes[nms(boxes, scores, PROPOSAL_OVERLAP)[:most]]
+        best = objectness.topk(min(most * ANCHORS_PER_PROPOSAL, objectness.shape[1])).indices
+        boxes = moved(self._anchors[shape][best], picked(offsets, best).float(), rpn.box_coder)
+        boxes = clip_boxes_to_image(boxes, shape)
+        distinct, order = unsuppressed(boxes, PROPOSAL_OVERLAP).byte().sort(descending=True, stable=True)
+        return picked(boxes, order[:, :most]), distinct[:, :most].bool()
 
-    def _classify(self, regions: list[Tensor], features: dict[str, Tensor], shape: Size) -> tuple[Tensor, Tensor]:
-        heads, proposals = self.network.roi_heads, torch.cat(regions)
-        logits, offsets = self.box_head(heads.box_roi_pool(features, regions, [shape] * len(regions)))
-        class_scores = logits.softmax(1)[:, 1:]
-        offsets = offsets.view(len(proposals), -1, 4)[torch.arange(len(proposals)), class_scores.argmax(1) + 1]
-        return clip_boxes_to_image(heads.box_coder.decode_single(offsets, proposals), shape), class_scores
+    def _classify(self, proposals: Tensor, features: dict[str, Tensor], shape: Size) -> tuple[Tensor, Tensor]:
+        heads, boxes = self.network.roi_heads, proposals.flatten(0, 1)
+        rows = torch.arange(len(boxes), device=self.device)
+        frames = rows // proposals.shape[1]
+        logits, offsets = self.box_head(pooled(heads.box_roi_pool, features, frames, boxes, shape[1]))
+        class_scores = logits.float().softmax(1)[:, 1:]
+        offsets = offsets.unflatten(1, (-1, 4))[rows, class_scores.argmax(1) + 1].float()
+        boxes = clip_boxes_to_image(moved(boxes, offsets, heads.box_coder), shape)
+        return boxes.view_as(proposals), class_scores.unflatten(0, proposals.shape[:2])
 
-
-def _objects(boxes: Tensor, class_scores: Tensor, min_score: float, shape: Size) -> tuple[Tensor, Tensor]:
-    scores = class_scores.sum(1)
-    strong = (scores >= min_score) & ((boxes[:, 2:] - boxes[:, :2]).amin(1) > 1)
-    # Suppression ignores the class: an object that could be of two materials is still one object.
-    kept = strong.nonzero()[:, 0][nms(boxes[strong], scores[strong], OBJECT_OVERLAP)]
-    margins = (boxes[kept, 2:] - boxes[kept, :2]) * MASK_MARGIN
-    return clip_boxes_to_image(boxes[kept] + torch.cat([-margins, margins], 1), shape), class_scores[kept]
+    def _masks(self, frames: Tensor, boxes: Tensor, classes: Tensor, features: dict[str, Tensor], width: int) -> Tensor:
+        (logits,) = self.mask_head(pooled(self.network.roi_heads.mask_roi_pool, features, frames, boxes, width))
+        return (picked(logits, classes[:, None] + 1)[:, 0].float().sigmoid() * 255).round().byte()

@@ -18,6 +18,7 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNHeads
 from torchvision.ops import Conv2dNormActivation, FrozenBatchNorm2d, MultiScaleRoIAlign
 
 from hsirgb.errors import InputError
+from hsirgb.rgb.model import DetectorModel
 from hsirgb.site.settings import DetectorTraining, Network
 
 BOX_CHANNELS, MASK_CHANNELS, HIDDEN_UNITS = 64, 32, 256
@@ -111,14 +112,26 @@ def build_network(network: Network, classes: int) -> MaskRCNN:
     return MaskRCNN(backbone, classes + 1, rpn_post_nms_top_n_train=500, box_batch_size_per_image=64)
 
 
+def trained_network(model: DetectorModel) -> MaskRCNN:
+    network = build_network(model.card.network, len(model.card.classes))
+    network.load_state_dict({name: torch.tensor(array) for name, array in model.weights.items()})
+    return network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+
+
 def proposal_levels(features: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: level for name, level in features.items() if name != MASK_ONLY_LEVEL}
 
 
-def normalise(images: Tensor) -> Tensor:
+class Normalise(nn.Module):
     """Frames (n, height, width, RGB) of bytes, as the ImageNet backbones expect them."""
-    mean, spread = 255 * torch.tensor([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], device=images.device)
-    return ((images.float() - mean) / spread).permute(0, 3, 1, 2)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(255 * torch.tensor((0.485, 0.456, 0.406)))
+        self.spread = nn.Buffer(255 * torch.tensor((0.229, 0.224, 0.225)))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return ((images.float() - self.mean) / self.spread).permute(0, 3, 1, 2)
 
 
 def load_pretrained(model: MaskRCNN, network: Network, training: DetectorTraining) -> None:

@@ -1,4 +1,4 @@
-"""The dense parts of Mask R-CNN, run by torch or compiled by OpenVINO. The steps between them are in `detector`."""
+"""The dense parts of Mask R-CNN, run by torch or compiled by OpenVINO. The steps between them are in `regions`."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from torch import Tensor, nn
 from torchvision.models.detection import MaskRCNN
 
-from hsirgb.rgb.network import normalise, proposal_levels
+from hsirgb.rgb.network import Normalise, proposal_levels
 from hsirgb.site.artefacts import replacing
 
 PARTS_KEPT = 30  # on disk: those of the last ten models
@@ -24,16 +24,17 @@ class Trunk(nn.Module):
 
     def __init__(self, model: MaskRCNN) -> None:
         super().__init__()
-        self.backbone, self.head = model.backbone, model.rpn.head
+        self.normalise, self.backbone, self.head = Normalise(), model.backbone, model.rpn.head
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        features = self.backbone(normalise(images))
+        features = self.backbone(self.normalise(images))
         objectness, offsets = (
             torch.cat([level.permute(0, 2, 3, 1).flatten(1) for level in levels], 1)
             for levels in self.head(list(proposal_levels(features).values()))
         )
         # OpenVINO holds them channels last in bfloat16, and hands them over in any other form at a third of its time.
-        return objectness, offsets, *(level.permute(0, 2, 3, 1).bfloat16().float() for level in features.values())
+        levels = [level.permute(0, 2, 3, 1) for level in features.values()]
+        return objectness, offsets, *(level if level.is_cuda else level.bfloat16().float() for level in levels)
 
 
 class BoxHead(nn.Module):
@@ -54,12 +55,9 @@ class MaskHead(nn.Module):
         return (self.predictor(self.head(regions)),)
 
 
-def torch_part(module: nn.Module) -> Part:
-    def run(inputs: Tensor) -> list[Tensor]:
-        with torch.autocast("cuda", torch.float16, enabled=inputs.is_cuda):
-            return [output.float() for output in module(inputs)]
-
-    return run
+def torch_part(module: nn.Module, device: torch.device) -> Part:
+    in_half = torch.autocast("cuda", torch.float16, enabled=device.type == "cuda", cache_enabled=False)
+    return in_half(module.to(device))
 
 
 def openvino_request(path: Path, threads: int) -> Any:

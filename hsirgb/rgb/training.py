@@ -19,7 +19,7 @@ from torchvision.models.detection.image_list import ImageList
 from hsirgb.errors import InputError
 from hsirgb.progress import console, progress
 from hsirgb.rgb.augmentation import Crops, Scene
-from hsirgb.rgb.network import build_network, depthwise_layers, freeze, load_pretrained, normalise, proposal_levels
+from hsirgb.rgb.network import Normalise, build_network, depthwise_layers, freeze, load_pretrained, proposal_levels
 from hsirgb.site.artefacts import Arrays, load_artefact, save_artefact
 from hsirgb.site.settings import DetectorSettings
 
@@ -74,6 +74,7 @@ class Trainer:
         torch.manual_seed(self.settings.seed)
         self.model: MaskRCNN = build_network(settings.network, classes)
         self.model.to(self.device, memory_format=torch.channels_last)
+        self.normalise = Normalise().to(self.device)
         pretrained = self.settings.pretrained or self.settings.weights
         freeze(self.model, self.settings.frozen if pretrained else "nothing")
         for layer in depthwise_layers(self.model):
@@ -123,7 +124,7 @@ class Trainer:
         schedule = min(1.0, 0.02 + share / WARM_UP_SHARE) * (1 + math.cos(math.pi * share)) / 2
         for group in self.optimiser.param_groups:
             group["lr"] = self.settings.learning_rate * group["rate"] * schedule
-        images = normalise(batch[0].to(self.device).flip(3))
+        images = self.normalise(batch[0].to(self.device).flip(3))
         targets = [{key: value.to(self.device) for key, value in target.items()} for target in batch[1]]
         shapes = [images.shape[2:]] * len(images)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=_has_bfloat16(self.device)):
