@@ -8,7 +8,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import clip_boxes_to_image
 
 from hsirgb.rgb.detections import Detections
-from hsirgb.rgb.gpu import halve, replayed
+from hsirgb.rgb.gpu import replayed, streamline
 from hsirgb.rgb.images import Size, shrink, size_of
 from hsirgb.rgb.model import DetectorModel
 from hsirgb.rgb.network import LEVELS, proposal_levels, trained_network
@@ -42,7 +42,7 @@ class Detector:
         )
         self._find: Part = self._find_objects
         if self.device.type == "cuda":
-            halve(self.network)
+            streamline(self.network)
             self._find = replayed(self._find_objects, self.device)
             self.mask_head = replayed(self.mask_head, self.device, MASKS_AT_ONCE)
         self._anchors: dict[Size, Tensor] = {}
@@ -74,7 +74,7 @@ class Detector:
 
         boxes, class_scores = boxes[frames, places], class_scores[frames, places]
         groups = zip(*(part.split(MASKS_AT_ONCE) for part in (frames, boxes, class_scores.argmax(1))), strict=True)
-        masks = torch.cat([self._masks(*group, self._named(levels), width) for group in groups])
+        masks = torch.cat([self._masks(self._named(levels), width, *group) for group in groups])
         frames, boxes, class_scores, masks = (part.cpu().numpy() for part in (frames, boxes, class_scores, masks))
         boxes = boxes * np.array([frame_size[0] / width, frame_size[1] / height] * 2, np.float32)
         return [
@@ -88,7 +88,9 @@ class Detector:
         """Each frame's scores, boxes and class scores, best first, followed by the pyramid's levels."""
         shape = pixels.shape[1:3]
         objectness, offsets, *levels = self.trunk(pixels)
-        levels = [level.permute(0, 3, 1, 2).contiguous().float() for level in levels]
+        levels = [
+            level.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format) for level in levels
+        ]
         proposals, distinct = self._propose(objectness, offsets.unflatten(1, (-1, 4)), self._named(levels), shape)
         boxes, class_scores = self._classify(proposals, self._named(levels), shape)
 
@@ -124,6 +126,6 @@ class Detector:
         boxes = clip_boxes_to_image(moved(boxes, offsets, heads.box_coder), shape)
         return boxes.view_as(proposals), class_scores.unflatten(0, proposals.shape[:2])
 
-    def _masks(self, frames: Tensor, boxes: Tensor, classes: Tensor, features: dict[str, Tensor], width: int) -> Tensor:
+    def _masks(self, features: dict[str, Tensor], width: int, frames: Tensor, boxes: Tensor, classes: Tensor) -> Tensor:
         (logits,) = self.mask_head(pooled(self.network.roi_heads.mask_roi_pool, features, frames, boxes, width))
         return (picked(logits, classes[:, None] + 1)[:, 0].float().sigmoid() * 255).round().byte()
