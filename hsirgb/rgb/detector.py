@@ -8,7 +8,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import clip_boxes_to_image
 
 from hsirgb.rgb.detections import Detections
-from hsirgb.rgb.gpu import replayed, streamline
+from hsirgb.rgb.gpu import halve, replayed
 from hsirgb.rgb.images import Size, shrink, size_of
 from hsirgb.rgb.model import DetectorModel
 from hsirgb.rgb.network import LEVELS, proposal_levels, trained_network
@@ -42,7 +42,7 @@ class Detector:
         )
         self._find: Part = self._find_objects
         if self.device.type == "cuda":
-            streamline(self.network)
+            halve(self.network)
             self._find = replayed(self._find_objects, self.device)
             self.mask_head = replayed(self.mask_head, self.device, MASKS_AT_ONCE)
         self._anchors: dict[Size, Tensor] = {}

@@ -1,13 +1,11 @@
 """What makes the detector quick on a GPU: half precision, and CUDA graphs that replay its kernels in one call."""
 
-from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
-from torchvision.models.resnet import Bottleneck
-from torchvision.ops import Conv2dNormActivation, FrozenBatchNorm2d
+from torchvision.ops import FrozenBatchNorm2d
 
 from hsirgb.rgb.runtimes import Part
 
@@ -25,31 +23,9 @@ def fold_frozen_norms(network: nn.Module) -> None:
                 setattr(block, name, nn.Identity())
 
 
-def _rectified(conv: nn.Conv2d, inputs: Tensor, shortcut: Tensor | None = None) -> Tensor:
-    shape = (conv.stride, conv.padding, conv.dilation, conv.groups)
-    if shortcut is None:
-        return torch.cudnn_convolution_relu(inputs.half(), conv.weight, conv.bias, *shape)
-    return torch.cudnn_convolution_add_relu(inputs, conv.weight, shortcut, 1.0, conv.bias, *shape)
-
-
-def _bottleneck(block: Bottleneck, inputs: Tensor) -> Tensor:
-    shortcut = block.downsample(inputs) if block.downsample else inputs
-    return _rectified(block.conv3, _rectified(block.conv2, _rectified(block.conv1, inputs)), shortcut)
-
-
-def fuse_activations(network: nn.Module) -> None:
-    """cuDNN adds the bias and the shortcut and rectifies as it convolves, where torch makes a pass for each."""
-    for block in network.modules():
-        if isinstance(block, Bottleneck):
-            block.forward = partial(_bottleneck, block)
-        elif isinstance(block, Conv2dNormActivation) and [type(layer) for layer in block] == [nn.Conv2d, nn.ReLU]:
-            block.forward = partial(_rectified, block[0])
-
-
-def streamline(network: nn.Module) -> None:
-    """Fewer passes, in half precision. Normalisation statistics could overflow it, and stay as they are."""
+def halve(network: nn.Module) -> None:
+    """Normalisation statistics can overflow half precision, and stay as they are."""
     fold_frozen_norms(network)
-    fuse_activations(network)
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             layer.half()
