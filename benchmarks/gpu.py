@@ -6,7 +6,6 @@ trained for a minute on the simulated belt: with random weights it would find a 
 
 import argparse
 import json
-from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +15,7 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn
 from torchvision.ops import box_iou
 
 from hsirgb.bench.timing import hardware, timed_ms
+from hsirgb.commissioning.demo import demo_site
 from hsirgb.commissioning.simulate import simulated_belt, write_capture
 from hsirgb.commissioning.train_rgb import train_rgb
 from hsirgb.rgb.detector import Detector
@@ -99,7 +99,7 @@ def main() -> None:
     frames = [belt.photograph(6.0 + 2 * number) for number in range(max(16, *args.batches))]
     with TemporaryDirectory() as folder:
         models = {
-            "default": DetectorModel.load(Path(str(files("hsirgb.commissioning") / "demo_site/detector.safetensors"))),
+            "default": DetectorModel.load(demo_site(Path(folder) / "demo").path("detector")),
             "paper": DetectorModel.load(args.paper) if args.paper else train_paper_model(Path(folder)),
         }
     figures: dict[str, object] = {"hardware": f"{hardware()}, {torch.cuda.get_device_name()}"}

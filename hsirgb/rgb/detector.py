@@ -91,8 +91,9 @@ class Detector:
         levels = [
             level.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format) for level in levels
         ]
-        proposals, distinct = self._propose(objectness, offsets.unflatten(1, (-1, 4)), self._named(levels), shape)
-        boxes, class_scores = self._classify(proposals, self._named(levels), shape)
+        features = self._named(levels)
+        proposals, distinct = self._propose(objectness, offsets.unflatten(1, (-1, 4)), features, shape)
+        boxes, class_scores = self._classify(proposals, features, shape)
 
         usable = distinct & ((boxes[..., 2:] - boxes[..., :2]).amin(2) > 1)
         scores, order = class_scores.sum(2).where(usable, NO_OBJECT).sort(descending=True, stable=True)
