@@ -1,5 +1,5 @@
 VENV ?= .venv
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 BIN := $(abspath $(VENV))/bin
 HSIRGB := $(BIN)/hsirgb
 WORK := build/demo-models

@@ -188,5 +188,5 @@ class Robots:
                         client.report(claim.id, name, "picked")
                         self.given[belt, claim.id].add(name)
                         self.acknowledged.add((belt, claim.id))
-                except (ApiError, httpx.TransportError):
+                except ApiError, httpx.TransportError:
                     time.sleep(0.2)

@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file deployments/Dockerfile --tag hsirgb .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # KubeRay's probes use wget.
 RUN apt-get update && apt-get install --yes --no-install-recommends wget && rm -rf /var/lib/apt/lists/*

@@ -3,12 +3,10 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import Progress, TextColumn
 
-T = TypeVar("T")
 LOG_INTERVAL_S = 15.0
 
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -34,7 +32,7 @@ def progress(title: str) -> Iterator[Callable[[float | None, str], None]]:
         yield report
 
 
-def tracked(items: Sequence[T], title: str) -> Iterator[T]:
+def tracked[T](items: Sequence[T], title: str) -> Iterator[T]:
     with progress(title) as report:
         for done, item in enumerate(items):
             report(done / len(items), "")

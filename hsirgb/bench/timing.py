@@ -6,14 +6,11 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-Key = TypeVar("Key")
 
-
-def times_ms(jobs: Mapping[Key, Callable[[], object]], repeats: int) -> dict[Key, list[float]]:
+def times_ms[Key](jobs: Mapping[Key, Callable[[], object]], repeats: int) -> dict[Key, list[float]]:
     """The jobs take turns, so that a busy moment falls on all of them alike."""
     times: dict[Key, list[float]] = {name: [] for name in jobs}
     for _ in range(repeats + 1):

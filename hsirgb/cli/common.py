@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,7 +23,6 @@ Overrides = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The HTTP API's port.")]
 Url = Annotated[str, typer.Option(help="Where the cell is served.")]
-ClientT = TypeVar("ClientT", bound="Client")
 
 
 def parted(words: list[str]) -> tuple[list[Path], list[str]]:
@@ -32,25 +31,25 @@ def parted(words: list[str]) -> tuple[list[Path], list[str]]:
     return [Path(word) for word in words if word not in overrides], overrides
 
 
-def open_site(folder: Path, overrides: list[str] | None) -> "Site":
+def open_site(folder: Path, overrides: list[str] | None) -> Site:
     from hsirgb.site.folder import Site
 
     return Site.open(folder, overrides or ())
 
 
-def open_capture(folder: Path, site: "Site") -> "Capture":
+def open_capture(folder: Path, site: Site) -> Capture:
     from hsirgb.sources.capture import Capture
 
     return Capture.of_cameras(folder, site.settings.fusion.sensors)
 
 
-def url_of(site: "Site", port: int) -> str:
+def url_of(site: Site, port: int) -> str:
     host = site.settings.cluster.host
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 @contextmanager
-def calling(kind: type[ClientT], folder: Path, url: str) -> Iterator[ClientT]:
+def calling[ClientT: Client](kind: type[ClientT], folder: Path, url: str) -> Iterator[ClientT]:
     """A client of the site's running cell, whose failures are errors for users."""
     import httpx
 

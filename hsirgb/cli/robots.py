@@ -17,7 +17,7 @@ RobotName = Annotated[str, typer.Argument(metavar="ROBOT", help="A robot's name 
 Moment = Annotated[datetime | None, typer.Option(help="In this machine's time zone.")]
 
 
-def _with_robot(folder: Path, robot: str) -> "Site":
+def _with_robot(folder: Path, robot: str) -> Site:
     site = open_site(folder, None)
     names = [known.name for known in site.settings.plant.belt.robots]
     if robot not in names:

@@ -33,7 +33,7 @@ Out = Annotated[Path | None, typer.Option(help="A folder for targets.csv and run
 CHANGE_S = 120.0
 
 
-def _announce(site: "Site", port: int, token: str, fragment: str = "") -> str:
+def _announce(site: Site, port: int, token: str, fragment: str = "") -> str:
     from hsirgb.progress import console
 
     url, belt = url_of(site, port), next(iter(site.settings.plant.belts), site.settings.plant.belt.name)
@@ -140,7 +140,7 @@ def replay(
         raise typer.Exit(130)
 
 
-def _await(client: "Client", is_done: Callable[["Models"], bool], as_json: bool) -> None:
+def _await(client: Client, is_done: Callable[[Models], bool], as_json: bool) -> None:
     give_up_at = time.monotonic() + CHANGE_S
     while not is_done(models := client.models()):
         if time.monotonic() > give_up_at:
@@ -177,7 +177,7 @@ def scale(
 
     from hsirgb.api.client import Client
 
-    def is_done(models: "Models") -> bool:
+    def is_done(models: Models) -> bool:
         return set(Counter(name.rpartition("/")[0] for name in models.ready_replicas).values()) <= {replicas}
 
     with calling(Client, site, url) as client:

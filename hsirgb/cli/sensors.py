@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _listen(site: "Site", port: int, source: "LiveSource") -> Any:
+def _listen(site: Site, port: int, source: LiveSource) -> Any:
     from hsirgb.api.alone import serving
     from hsirgb.api.routes import ingest
     from hsirgb.progress import console

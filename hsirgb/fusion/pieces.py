@@ -37,14 +37,14 @@ class Piece:
     def reach(self) -> Window:
         return self.outline.window.grown(REACH_MM)
 
-    def joined_with(self, other: "Piece", tracked: list["Piece"]) -> "Piece":
+    def joined_with(self, other: Piece, tracked: list[Piece]) -> Piece:
         window = self.outline.window.with_room_for(other.outline.window)
         mine, theirs = self.outline.mask_in(window), other.outline.mask_in(window)
         outline = Patch(window, mine | theirs | (grown(mine, TOUCHING_MM / 2) & grown(theirs, TOUCHING_MM / 2)))
         strip = self.strip.joined_with(other.strip) if self.strip and other.strip else None
         return Piece(outline, strip).seen_as([self, other, *tracked])
 
-    def seen_as(self, tracked: list["Piece"]) -> "Piece":
+    def seen_as(self, tracked: list[Piece]) -> Piece:
         """With the height and the RGB votes of the track that fits it best."""
         best = max(tracked, key=lambda piece: piece.steadiness * piece.outline.iou(self.outline), default=self)
         return replace(best, outline=self.outline, strip=self.strip)

@@ -30,7 +30,7 @@ class Examples:
     weights: np.ndarray
     real: np.ndarray  # as the cameras saw it, not altered
 
-    def where(self, kept: np.ndarray) -> "Examples":
+    def where(self, kept: np.ndarray) -> Examples:
         return Examples(*(column[kept] for column in vars(self).values()))
 
 

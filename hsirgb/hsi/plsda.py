@@ -44,7 +44,7 @@ class PlsDa:
             self.scores = self.pls.fit_transform(self.shape.transform(spectra), self.one_hot)[0]
         self.keep(most)
 
-    def keep(self, components: int) -> "PlsDa":
+    def keep(self, components: int) -> PlsDa:
         """Decide from the first few components. PLS finds them one by one, so nothing needs refitting."""
         self.components = min(components, self.scores.shape[1])
         scores = self.scores[:, : self.components]

@@ -23,7 +23,7 @@ class Strip:
     first_row: int
     pixels: np.ndarray  # (rows, columns, planes)
 
-    def cut(self, first_row: int, rows: int) -> "Strip":
+    def cut(self, first_row: int, rows: int) -> Strip:
         """A copy of these rows; those that the strip lacks are MISSING."""
         pixels = np.full((rows, *self.pixels.shape[1:]), MISSING, np.uint8)
         start = max(first_row, self.first_row)
@@ -32,7 +32,7 @@ class Strip:
             pixels[start - first_row : stop - first_row] = self.pixels[start - self.first_row : stop - self.first_row]
         return Strip(first_row, pixels)
 
-    def filled_from(self, other: "Strip | None") -> "Strip":
+    def filled_from(self, other: Strip | None) -> Strip:
         missing = self.pixels[:, 0, LABEL] == MISSING
         if other is None or not missing.any():
             return self
@@ -40,7 +40,7 @@ class Strip:
         pixels[missing] = other.cut(self.first_row, len(pixels)).pixels[missing]
         return Strip(self.first_row, pixels)
 
-    def joined_with(self, other: "Strip") -> "Strip":
+    def joined_with(self, other: Strip) -> Strip:
         first = min(self.first_row, other.first_row)
         end = max(s.first_row + len(s.pixels) for s in (self, other))
         return self.cut(first, end - first).filled_from(other)

@@ -24,7 +24,7 @@ class Entry:
     u_mm: float = 0.0  # in the running cell's belt frame, which is not stored
 
     @classmethod
-    def issued(cls, number: int, decision: "Decision", latch: BeltState, now_mm: float, belt: Belt) -> Self:
+    def issued(cls, number: int, decision: Decision, latch: BeltState, now_mm: float, belt: Belt) -> Self:
         grasp = decision.grasp
         target = Target(
             id=number,
@@ -57,7 +57,7 @@ class Entry:
             outcome = self.outcomes.get(self.target.robot or "")
             self.target.state, self.target.cause = (outcome, None) if outcome else ("expired", cause)
 
-    def lies_under(self, decision: "Decision") -> bool:
+    def lies_under(self, decision: Decision) -> bool:
         apart_mm = math.hypot(self.u_mm - decision.grasp.u_mm, self.target.y_mm - decision.grasp.y_mm)
         return apart_mm < max(self.target.width_mm / 2, 1.0)
 

@@ -105,7 +105,7 @@ class Ledger:
             ]
         )
 
-    def offer(self, decisions: Sequence["Decision"], latch: BeltState) -> dict[int, "Decision"]:
+    def offer(self, decisions: Sequence[Decision], latch: BeltState) -> dict[int, Decision]:
         """Returns those that were new, by their targets' ids."""
         assert self._state is not None
         now_s, issued = self._now()[0], {}

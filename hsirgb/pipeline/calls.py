@@ -98,7 +98,7 @@ class Link:
         self.recipe = recipe or self.recipe
         self._starting = self.submit(START, *self.recipe)
 
-    def submit(self, method: str, *arguments: Any) -> "Call":
+    def submit(self, method: str, *arguments: Any) -> Call:
         return Call(self, self.calls.submit(self.name, method, *arguments), self.life, time.monotonic())
 
     def lose(self) -> None:

@@ -73,7 +73,7 @@ class Cell:
             )
         return cls(site.settings, calibration, hsi, detector, judge)
 
-    def without_weights(self) -> "Cell":
+    def without_weights(self) -> Cell:
         """For every stage but the detector."""
         return replace(self, detector=self.detector and replace(self.detector, weights={}))
 

@@ -26,7 +26,7 @@ class Sightings:
     pixels: np.ndarray  # (n, 2) RGB: x and y. HSI: the column, and nothing of use
     positions_mm: np.ndarray  # (n,) the belt's position at that moment
 
-    def where(self, kept: np.ndarray) -> "Sightings":
+    def where(self, kept: np.ndarray) -> Sightings:
         return Sightings(self.corners[kept], self.pixels[kept], self.positions_mm[kept])
 
 

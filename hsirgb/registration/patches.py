@@ -33,11 +33,11 @@ class Window:
         last_i, last_j = np.ceil((points_mm.max(axis=0) + margin_mm) / CELL_MM).astype(int).tolist()
         return cls(i, j, last_i - i + 1, last_j - j + 1)
 
-    def grown(self, by_mm: float) -> "Window":
+    def grown(self, by_mm: float) -> Window:
         cells = round(by_mm / CELL_MM)
         return Window(self.i - cells, self.j - cells, self.width + 2 * cells, self.height + 2 * cells)
 
-    def with_room_for(self, other: "Window") -> "Window":
+    def with_room_for(self, other: Window) -> Window:
         i, j = min(self.i, other.i), min(self.j, other.j)
         right, bottom = (
             max(self.i + self.width, other.i + other.width),
@@ -61,7 +61,7 @@ class Window:
     def project(self, image: np.ndarray, to_belt: np.ndarray) -> np.ndarray:
         return cv2.warpPerspective(image, self.from_belt @ to_belt, (self.width, self.height))
 
-    def shared_with(self, other: "Window") -> tuple[tuple[slice, slice], tuple[slice, slice]] | None:
+    def shared_with(self, other: Window) -> tuple[tuple[slice, slice], tuple[slice, slice]] | None:
         """The cells that both hold, as an index into each one's array."""
         if self.i >= other.i + other.width or other.i >= self.i + self.width:  # as most are, and quick to tell
             return None
@@ -96,11 +96,11 @@ class Patch:
         centre = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1)
         return (centre + (self.window.i, self.window.j)) * CELL_MM
 
-    def overlap(self, other: "Patch") -> int:
+    def overlap(self, other: Patch) -> int:
         shared = self.window.shared_with(other.window)
         return int(np.count_nonzero(self.mask[shared[0]] & other.mask[shared[1]])) if shared else 0
 
-    def iou(self, other: "Patch") -> float:
+    def iou(self, other: Patch) -> float:
         """Intersection over union."""
         shared = self.overlap(other)
         return shared / (self.area + other.area - shared) if shared else 0.0
@@ -115,17 +115,17 @@ class Patch:
         """From each cell of a window to the nearest one of the outline within it."""
         return CELL_MM * cv2.distanceTransform((~self.mask_in(window)).view(np.uint8), cv2.DIST_L2, 3)
 
-    def gap_mm(self, other: "Patch") -> float:
+    def gap_mm(self, other: Patch) -> float:
         window = self.window.with_room_for(other.window)
         return float(other.distances_mm(window)[self.mask_in(window)].min(initial=np.inf))
 
-    def trimmed(self) -> "Patch":
+    def trimmed(self) -> Patch:
         """The same outline in the smallest window."""
         left, top, width, height = cv2.boundingRect(self.mask.view(np.uint8))
         window = Window(self.window.i + left, self.window.j + top, width, height)
         return Patch(window, self.mask_in(window))
 
-    def without(self, others: list["Patch"]) -> "Patch":
+    def without(self, others: list[Patch]) -> Patch:
         mask = self.mask.copy()
         for other in others:
             if shared := self.window.shared_with(other.window):

@@ -74,14 +74,17 @@ def openvino_part(module: nn.Module, fingerprint: str, threads: int) -> Part:
 
     requests = {}
 
-    def converted(example: Tensor) -> Path:
-        shape = "x".join(map(str, example.shape[1:]))
+    def converted(inputs: Tensor) -> Path:
+        shape = inputs.shape[1:]
         release = f"{version('hsirgb')}-openvino-{version('openvino')}"
-        path = user_cache_path("hsirgb") / release / f"{fingerprint}-{type(module).__name__}-{shape}.xml"
+        name = f"{fingerprint}-{type(module).__name__}-{'x'.join(map(str, shape))}.xml"
+        path = user_cache_path("hsirgb") / release / name
         if not path.exists():
-            batch = 1 if isinstance(module, Trunk) else -1
+            # An example of one row would fix the number of rows at one.
+            rows, example_rows = (1, 1) if isinstance(module, Trunk) else (-1, 2)
             with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
-                model = openvino.convert_model(module, example_input=example.clone(), input=[batch, *example.shape[1:]])
+                example = torch.zeros(example_rows, *shape, dtype=inputs.dtype)
+                model = openvino.convert_model(module, example_input=example, input=[rows, *shape], dynamo=True)
             with replacing(path) as draft:
                 openvino.save_model(model, draft, compress_to_fp16=False)
                 draft.with_suffix(".bin").replace(path.with_suffix(".bin"))

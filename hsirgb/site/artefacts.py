@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -31,9 +31,6 @@ class Card(Strict):
     made_at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     made_from: str
     scores: dict[str, Any] = {}
-
-
-ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 @contextmanager
@@ -81,7 +78,7 @@ def save_artefact(path: Path, card: BaseModel, arrays: Arrays) -> None:
     write_file(path, save(contiguous, metadata={"card": card.model_dump_json()}))
 
 
-def load_artefact(path: Path, card_type: type[ModelT]) -> tuple[ModelT, Arrays]:
+def load_artefact[ModelT: BaseModel](path: Path, card_type: type[ModelT]) -> tuple[ModelT, Arrays]:
     try:
         with safe_open(path, framework="numpy") as file, validating(path):
             card = card_type.model_validate_json((file.metadata() or {}).get("card", "{}"))

@@ -1,14 +1,13 @@
 """The typed form of the Hydra groups in `conf/`, whose files say what each setting does."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from hsirgb.site.artefacts import Strict
 from hsirgb.site.plant import Name, Plant
 
-T = TypeVar("T")
 UNKNOWN = "UNKNOWN"  # the cell declines to decide
 Share = Annotated[float, Field(ge=0, le=1)]
 # Hydra would read "${" in a stored recipe as a lookup, and "???" as a missing value.
@@ -16,7 +15,7 @@ Label = Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f
 Holdout = Annotated[float, Field(gt=0, le=0.5)]
 
 
-def _listed(table: dict[str, T], material: str, otherwise: T) -> T:
+def _listed[T](table: dict[str, T], material: str, otherwise: T) -> T:
     """A recipe and the training data may not agree on letter case."""
     return next((value for name, value in table.items() if name.casefold() == material.casefold()), otherwise)
 

@@ -101,7 +101,7 @@ def from_camera(wiring: GenICam, batch_lines: int) -> Iterator[LinesReady | Fram
                     raise InputError(f"camera {wiring.serial}: {message}")
                 yield message
             raise InputError(f"camera {wiring.serial}: its driver hangs")
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise InputError(f"camera {wiring.serial}: its driver crashed") from None
         finally:
             pipe.close()  # on which the reader lets go of the camera

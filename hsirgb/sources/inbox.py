@@ -59,7 +59,7 @@ class Inbox:
         """For a driver, which cannot make its sensor wait."""
         try:
             self.put(event)
-        except (BusyError, BadDataError):
+        except BusyError, BadDataError:
             with self._arrival:
                 self._overflow[sensor_of(event)] += event.stamps.lines if isinstance(event, LinesReady) else 1
 

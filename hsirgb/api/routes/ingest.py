@@ -120,7 +120,7 @@ async def frames(desk: BeltDesk, body: Upload, time_s: Annotated[Seconds, Query(
     """One JPEG, PNG or BMP frame. Without a `count`, it gets the belt encoder's at its time."""
     try:
         width, height = Image.open(io.BytesIO(body), formats=["JPEG", "PNG", "BMP"]).size
-    except (UnidentifiedImageError, Image.DecompressionBombError, OSError, ValueError):
+    except UnidentifiedImageError, Image.DecompressionBombError, OSError, ValueError:
         raise BadDataError("the body is not a JPEG, PNG or BMP image of a usable size") from None
     if width * height > MOST_FRAME_PIXELS:
         raise BadDataError(f"a frame has {MOST_FRAME_PIXELS} pixels at most; this one is {width} x {height}")

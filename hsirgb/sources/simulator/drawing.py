@@ -127,7 +127,7 @@ def jug(rng: Rng) -> Drawing:
 
 
 def can(rng: Rng) -> Drawing:
-    sheet = Sheet(rng.choice([116, 168]), rng.uniform(64, 80), rng)
+    sheet = Sheet(int(rng.choice([116, 168])), rng.uniform(64, 80), rng)
     sheet.turned([0, 0.05, 0.88, 0.96, 1], [0.78, 1, 1, 0.8, 0.84], SILVER)
     sheet.print_on(sheet.between(0.07, 0.88), BODY)
     sheet.shade **= 1.5
@@ -158,7 +158,7 @@ def _tray(rng: Rng, colour: Colour, opacity: float) -> Drawing:
 
 
 def tray(rng: Rng) -> Drawing:
-    return _tray(rng, (225, 225, 220), rng.choice([0.5, 0.95]))
+    return _tray(rng, (225, 225, 220), float(rng.choice([0.5, 0.95])))
 
 
 def black_tray(rng: Rng) -> Drawing:
