@@ -167,8 +167,16 @@ def test_a_cell_that_cannot_keep_up_drops_and_counts(site, capture, monkeypatch)
 @pytest.mark.parametrize("fate", ["dies", "hangs"])
 def test_a_lost_replicas_frame_goes_to_a_peer(fate):
     class Replicas(DirectCalls):
-        def submit(self, stage, *message):
-            return "found" if stage == "peer" else StageLostError() if fate == "dies" else "never"
+        def share(self, value):
+            return {"holders": []}
+
+        def submit(self, stage, method, belt, image, *rest):
+            """As in Ray, a shared image may be fetched from any node that took it before."""
+            holders = image["holders"] if isinstance(image, dict) else []
+            holders.append(stage)
+            if stage == "lost" and fate == "dies":
+                return StageLostError()
+            return "never" if "lost" in holders else "found"
 
         def wait(self, futures, timeout_s):
             return futures != ["never"]

@@ -55,12 +55,12 @@ def test_two_belts_give_their_replays_targets_though_a_detectors_node_is_lost(no
 
     assert {node for name, node in places.items() if name.startswith("detector/")} == set(GPU_NODES)
     for belt, each in played.items():
+        assert runs[belt]["frames"]["dropped"] == runs[belt]["lines"]["dropped"] == 0
         assert [node for name, node in places.items() if name.endswith(f"/{belt}")] == [belt] * 5
         replayed = decide_all(Cell.load(Site.open(site.folder / "belts" / belt, overrides)), Capture(each.folder))
         rows = list(csv.DictReader((tmp_path / belt / "targets.csv").open()))
         assert [row["material"] for row in rows] == [decision.verdict.material for decision in replayed]
         assert [float(row["y_mm"]) for row in rows] == pytest.approx([d.grasp.y_mm for d in replayed], abs=2)
-        assert runs[belt]["frames"]["dropped"] == runs[belt]["lines"]["dropped"] == 0
     assert not [name for name in nodes.actors() if name.endswith(BELTS)]
 
 

@@ -36,7 +36,6 @@ class Step:
     state: BeltState
     arrived_at: float
     strip: Call | None
-    image: Any
     ticket: Ticket | None
     last: bool
     fused: Call | None = None
@@ -108,15 +107,13 @@ class Flow:
         self.batches.append(Batch(event.stamps.lines, event.time_s, time.monotonic() - age_s, scored, queued))
 
     def add_step(self, state: BeltState, image: np.ndarray | None, age_s: float, last: bool = False) -> None:
-        strip, ticket, calibration = None, None, self.cell.calibration
-        if image is not None:
-            image = self.calls.share(image)
-            ticket = self.pool.submit(image)
+        strip, calibration = None, self.cell.calibration
+        ticket = None if image is None else self.pool.submit(image)
         if "queue" in self.links and self.links["queue"].is_up():
             # What is now at x passed under the HSI camera when the belt was that much less far on.
             scanned_mm = [state.position_mm - x_mm + calibration.hsi_x_mm[-1] for x_mm in calibration.view_mm[::-1]]
             strip = self.links["queue"].submit("strip", *scanned_mm)
-        self.detecting.append(Step(state, time.monotonic() - age_s, strip, image, ticket, last))
+        self.detecting.append(Step(state, time.monotonic() - age_s, strip, ticket, last))
 
     def move(self, timeout_s: float = 0.0) -> None:
         """Hand on whatever is finished, after waiting up to that long for something to be."""
@@ -204,7 +201,7 @@ class Flow:
         if not self.links["fusion"].is_up():
             self._count(step, False)
             return
-        seen = (step.ticket.detections if step.ticket else None, strip, step.image)
+        seen = (step.ticket.detections, strip, step.ticket.shared) if step.ticket else (None, strip, None)
         step.fused = self.links["fusion"].submit("step", step.state.position_mm, *seen, self.pictures, step.last)
         self.fusing.append(step)
 

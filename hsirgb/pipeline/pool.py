@@ -21,7 +21,8 @@ SHUNNED_S = 0.5
 
 @dataclass
 class Ticket:
-    image: Any
+    image: np.ndarray
+    shared: Any  # the image's future
     taken_at: float
     futures: dict[str, Any] = field(default_factory=dict)  # by replica, while it may yet answer
     tried: set[str] = field(default_factory=set)
@@ -45,8 +46,8 @@ class Pool:
             del self._owed[gone]
         self._failed_at = {name: moment for name, moment in self._failed_at.items() if name in replicas}
 
-    def submit(self, image: Any) -> Ticket:
-        ticket = Ticket(image, time.monotonic())
+    def submit(self, image: np.ndarray) -> Ticket:
+        ticket = Ticket(image, self.calls.share(image), time.monotonic())
         self._send(ticket)
         return ticket
 
@@ -97,7 +98,9 @@ class Pool:
             return False
         name = min(fit, key=burden)
         self.replicas = [other for other in self.replicas if other != name] + [name]  # equals take turns
-        future = self.calls.submit(name, "detect", self.belt, ticket.image, self.frame_size, PATIENCE * self.deadline_s)
+        # A lost node may hold a copy of the shared image. Ray could ask it for that, and wait for seconds.
+        image = ticket.image if ticket.tried else ticket.shared
+        future = self.calls.submit(name, "detect", self.belt, image, self.frame_size, PATIENCE * self.deadline_s)
         self._owed[name].append((future, now))
         self.resent += bool(ticket.tried)
         ticket.futures[name], ticket.sent_at = future, now
