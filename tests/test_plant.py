@@ -41,10 +41,9 @@ def nodes():
 @pytest.mark.alone
 def test_two_belts_give_their_replays_targets_though_a_detectors_node_is_lost(nodes, capture, samples, tmp_path):
     site, port = two_belt_site(tmp_path / "site", **UNHURRIED), free_port()
-    played, overrides = (
-        dict(zip(BELTS, (capture, samples), strict=True)),
-        ["cluster.deadline_s=4", "cluster.frame_step_mm=70"],
-    )
+    played = dict(zip(BELTS, (capture, samples), strict=True))
+    # Few, small frames: one replica must carry both belts while another starts, even on slow cores.
+    overrides = ["cluster.deadline_s=4", "cluster.frame_step_mm=130", "detector.input_px=256"]
     words = [word for belt, each in played.items() for word in ("--capture", f"{belt}={each.folder}")]
     with serving(nodes, site, port, *words, "--out", tmp_path, "cluster.detector_replicas=2", *overrides) as plant:
         eventually(lambda: len(Robots(site, port).clients["north"].models().ready_replicas) == 2)
@@ -59,6 +58,7 @@ def test_two_belts_give_their_replays_targets_though_a_detectors_node_is_lost(no
         assert [node for name, node in places.items() if name.endswith(f"/{belt}")] == [belt] * 5
         replayed = decide_all(Cell.load(Site.open(site.folder / "belts" / belt, overrides)), Capture(each.folder))
         rows = list(csv.DictReader((tmp_path / belt / "targets.csv").open()))
+        assert len(rows) > 20
         assert [row["material"] for row in rows] == [decision.verdict.material for decision in replayed]
         assert [float(row["y_mm"]) for row in rows] == pytest.approx([d.grasp.y_mm for d in replayed], abs=2)
     assert not [name for name in nodes.actors() if name.endswith(BELTS)]
