@@ -1,8 +1,11 @@
 import fcntl
+import hashlib
 import os
 import signal
 import sys
+from copy import deepcopy
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import hypothesis
@@ -11,6 +14,7 @@ import pytest
 from hsirgb.cli import main
 from hsirgb.commissioning.demo import demo_site
 from hsirgb.commissioning.simulate import simulated_belt, write_capture
+from hsirgb.rgb.detector import Detector
 from hsirgb.site.config import load_settings
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -40,6 +44,27 @@ def own_cache(tmp_path_factory, worker_id):
     """One for the whole run, so that the workers convert each detector once."""
     own = tmp_path_factory.getbasetemp()
     os.environ["XDG_CACHE_HOME"] = str((own if worker_id == "master" else own.parent) / "cache")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def detect_each_frame_once():
+    """Dozens of tests replay the same frames with the same model, and the detector is most of their time."""
+    detect, found = Detector.detect_batch, {}
+
+    @lru_cache(1)
+    def setup_of(detector):
+        return detector.model.fingerprint(), detector.model.card.model_dump_json(), detector.runtime, detector.min_score
+
+    def remembered(detector, images, frame_size, min_score=None):
+        digests = [hashlib.sha1(image.tobytes()).digest() for image in images]
+        key = (*setup_of(detector), *frame_size, min_score, *digests)
+        if key not in found:
+            found[key] = detect(detector, images, frame_size, min_score)
+        return deepcopy(found[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Detector, "detect_batch", remembered)
+        yield
 
 
 @pytest.fixture(scope="session")

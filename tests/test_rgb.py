@@ -16,6 +16,8 @@ from hsirgb.rgb.compositor import Canvas, Cutout
 from hsirgb.rgb.detector import Detector
 from hsirgb.rgb.evaluation import coco_results, mask_ap
 from hsirgb.rgb.model import DetectorModel
+from hsirgb.rgb.network import trained_network
+from hsirgb.rgb.runtimes import MaskHead, openvino_part
 
 SQUARE = np.pad(np.ones((4, 4), bool), ((2, 4), (2, 14)))
 FROM_NOTHING = ["detector.training.pretrained=false", "detector.training.crop_px=96", "detector.training.batch=2"]
@@ -87,6 +89,16 @@ def test_openvino_and_torch_agree(site, capture):
     first, second = (mask_ap(coco_results(d.detect, model.card.classes, frames), frames)["mask_ap"] for d in detectors)
     assert first > 0.7
     assert first == pytest.approx(second, abs=0.01)
+
+
+def test_a_part_that_is_converted_on_one_region_takes_any_number(site):
+    head = MaskHead(trained_network(DetectorModel.load(site.path("detector")))).eval()
+    part, regions = (
+        openvino_part(head, "one-region", threads=1),
+        torch.linspace(0, 1, 5)[:, None, None, None].repeat(1, 32, 14, 14),
+    )
+    for count in (1, 5):
+        assert part(regions[:count])[0].numpy() == pytest.approx(head(regions[:count])[0].numpy(), rel=0.05, abs=0.5)
 
 
 def test_training_learns_and_resumes_after_an_interruption(site, capture, hsirgb, monkeypatch):
