@@ -70,7 +70,7 @@ def test_the_serve_config_deploys_a_plant_that_survives_losses_and_changes_model
     config = yaml.safe_load((DEPLOYMENTS / "serve.yaml").read_text())
     config["http_options"]["port"] = port
     config["applications"][0]["args"] |= {"site": str(site.folder), "simulate": True}
-    config["applications"][0]["args"]["overrides"] = ["cluster.deadline_s=2"]
+    config["applications"][0]["args"]["overrides"] = ["cluster.deadline_s=2", "detector.input_px=256"]
     (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
     serve = Path(sys.executable).with_name("serve")
     subprocess.run([serve, "run", "--non-blocking", "--address", nodes.address, tmp_path / "serve.yaml"], check=True)
