@@ -14,7 +14,6 @@ import pytest
 from hsirgb.cli import main
 from hsirgb.commissioning.demo import demo_site
 from hsirgb.commissioning.simulate import simulated_belt, write_capture
-from hsirgb.rgb.detector import Detector
 from hsirgb.site.config import load_settings
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -49,6 +48,8 @@ def own_cache(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session", autouse=True)
 def detect_each_frame_once():
     """Dozens of tests replay the same frames with the same model, and the detector is most of their time."""
+    from hsirgb.rgb.detector import Detector  # here, or the workers would wait while their parent imports torch
+
     detect, found = Detector.detect_batch, {}
 
     @lru_cache(1)

@@ -93,10 +93,8 @@ def test_openvino_and_torch_agree(site, capture):
 
 def test_a_part_that_is_converted_on_one_region_takes_any_number(site):
     head = MaskHead(trained_network(DetectorModel.load(site.path("detector")))).eval()
-    part, regions = (
-        openvino_part(head, "one-region", threads=1),
-        torch.linspace(0, 1, 5)[:, None, None, None].repeat(1, 32, 14, 14),
-    )
+    part = openvino_part(head, "one-region", threads=1)
+    regions = torch.linspace(0, 1, 5)[:, None, None, None].repeat(1, 32, 14, 14)
     for count in (1, 5):
         assert part(regions[:count])[0].numpy() == pytest.approx(head(regions[:count])[0].numpy(), rel=0.05, abs=0.5)
 
